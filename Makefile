@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: check test lint generate mutants bench
+
+check: .venv/installed  ## Run the conformance suite on the reference
+	$(BIN)/muster check --strict -j 2
+
+test: .venv/installed  ## Run the project's own tests
+	$(BIN)/pytest -n 2
+
+lint: .venv/installed  ## Check style, types, import rules and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m muster_tools.generate --check
+
+generate: .venv/installed  ## Rewrite the schemas, tables and diagrams in spec/
+	$(BIN)/python -m muster_tools.generate
+
+mutants: .venv/installed  ## Prove that the cases catch every planted fault
+	$(BIN)/muster mutants
+
+bench: .venv/installed  ## Measure speed beside the baselines
+	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

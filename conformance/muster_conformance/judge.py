@@ -1,0 +1,121 @@
+"""Runs cases against one adapter, one at a time, and replaces the adapter when it breaks."""
+
+import os
+import shutil
+import tempfile
+import time
+from itertools import count
+from typing import Self
+
+from muster_conformance.adapter import Adapter
+from muster_conformance.cases import Case
+from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, Skip, SuiteError
+from muster_conformance.launcher import Launcher
+from muster_conformance.protocol import Greeting
+from muster_conformance.requirements import requirements
+from muster_conformance.results import Outcome, Result
+from muster_conformance.scene import TABLE, Scene
+
+
+class Judge:
+    def __init__(self, launcher: Launcher, strict: bool = False) -> None:
+        self._launcher = launcher
+        self._strict = strict
+        try:
+            self._adapter: Adapter = launcher.greet(launcher.spawn())
+        except AdapterBroke as broke:
+            raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
+        self.greeting: Greeting = self._adapter.greeting
+        self._root = os.path.realpath(tempfile.mkdtemp(prefix="muster-"))
+        self._numbers = count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._adapter.close()
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def judge(self, case: Case) -> tuple[Result, CaseEnded | None]:
+        """The result, and what ended the case early, if anything did."""
+        began, ending = time.monotonic(), None
+        try:
+            self.play(case)
+        except Allowed:
+            pass
+        except CaseEnded as ended:
+            ending = ended
+        return self.result(case, ending, time.monotonic() - began), ending
+
+    def play(self, case: Case) -> None:
+        """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold."""
+        if reason := why_skipped(case, self.greeting):
+            raise Skip(reason)
+        if not self._adapter.is_running:
+            self._adapter = self._launcher.greet(self._launcher.spawn())
+        self._adapter.take_stderr()
+        folder = f"{self._root}/{next(self._numbers)}"
+        os.mkdir(folder)
+        scene = Scene(self._launcher, self._adapter, folder)
+        try:
+            if case.table is not None:
+                scene.write(TABLE, case.table)
+            for step in case.program:
+                step.run(scene)
+        except (Allowed, Skip):
+            raise
+        except CaseEnded as ended:
+            if isinstance(ended, AdapterBroke):
+                for adapter in scene.adapters.values():
+                    adapter.kill()
+            ended.details = scene.evidence() | ended.details
+            raise
+        except (SuiteError, LookupError) as error:
+            raise SuiteError(f"case {case.id} is malformed: {error}") from error
+        finally:
+            scene.close()
+            _remove(folder)
+
+    def result(self, case: Case, ending: CaseEnded | None, seconds: float = 0) -> Result:
+        return Result(
+            id=case.id,
+            profile=case.profile,
+            requirements=case.requirements,
+            outcome=self._outcome(case, ending),
+            about=case.about,
+            message=str(ending or ""),
+            details=ending.details if ending else {},
+            seconds=round(seconds, 6),
+        )
+
+    def _outcome(self, case: Case, ending: CaseEnded | None) -> Outcome:
+        match ending:
+            case None:
+                return "passed"
+            case Skip():
+                return "skipped"
+            case Mismatch():
+                return "warned" if case.is_advisory and not self._strict else "failed"
+        return "error"
+
+
+def why_skipped(case: Case, greeting: Greeting) -> str | None:
+    if case.profile not in greeting.profiles:
+        return f"the adapter does not declare the profile {case.profile}"
+    for name in case.requirements:
+        if (extension := requirements()[name].extension) and extension not in greeting.extensions:
+            return f"the adapter does not declare the extension {extension}"
+    for need in case.needs:
+        if need not in greeting.capabilities and need not in greeting.extensions:
+            return f"the adapter does not declare {need}"
+    return None
+
+
+def _remove(folder: str) -> None:
+    """Most cases leave one file or none, and `rmtree` would take as long as the case did."""
+    try:
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)

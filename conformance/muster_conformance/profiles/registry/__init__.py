@@ -1,0 +1,1 @@
+"""The registry profile: rows, tokens, time, ownership, summaries and lossless edits."""

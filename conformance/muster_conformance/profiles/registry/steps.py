@@ -1,0 +1,59 @@
+"""Looks at a table that a port has saved."""
+
+from collections import Counter
+from typing import Any
+
+from muster.core import diagnosis, tokens
+from muster.core.row import Row
+from muster.core.table import Table
+from muster_conformance.errors import Mismatch
+from muster_conformance.scene import Scene
+from muster_conformance.steps import Step, step
+from muster_conformance.text import show_bytes
+
+
+@step("registry.table")
+class CheckTable(Step):
+    """Checks the saved table. `rows` has a pattern for each wid of interest, or null if it must have no row.
+    `lines` is the number of lines that are not blank, and `keeps` lists lines that must be there, byte for byte.
+    """
+
+    rows: dict[str, Any] = {}
+    lines: int | None = None
+    keeps: list[str] = []
+    path: str = "${path}"
+
+    def run(self, scene: Scene) -> None:
+        data = scene.read(self.path) or b""
+        try:
+            self._check(scene, data)
+        except Mismatch as mismatch:
+            mismatch.details["table afterwards"] = show_bytes(data)
+            raise
+
+    def _check(self, scene: Scene, data: bytes) -> None:
+        table = Table(data)
+        for wid, pattern in self.rows.items():
+            rows = table.rows_of(scene.fill(wid))
+            if len(rows) > 1:
+                raise Mismatch(f"the table has {len(rows)} rows for {wid}")
+            scene.expect(pattern, _view(rows[0]) if rows else None, f"row {wid}")
+
+        missing = Counter(map(scene.content, self.keeps)) - Counter(data.split(b"\n"))
+        if missing:
+            raise Mismatch(f"this line was lost or changed: {show_bytes(next(iter(missing)))}")
+
+        if self.lines is not None:
+            written = sum(not diagnosis.is_blank(line) for line in table.lines())
+            scene.expect(self.lines, written, "the number of lines")
+
+
+def _view(row: Row) -> dict[str, Any]:
+    return {
+        "started_at": row.started_at,
+        "status": str(row.status),
+        "extra": row.extra,
+        "words": [word for word in row.extra.replace("\t", " ").split(" ") if word],
+        "tokens": row.tokens,
+        "occurrences": dict(Counter(key for key, _ in tokens.pairs(row.extra))),
+    }

@@ -1,0 +1,71 @@
+"""The report that `muster check` prints."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from textwrap import indent
+
+from click import style
+
+from muster_conformance.requirements import requirements
+from muster_conformance.results import Outcome, Result, Run
+from muster_conformance.text import visible
+
+_COLOURS: dict[Outcome, str] = {
+    "passed": "green",
+    "failed": "red",
+    "error": "red",
+    "xpassed": "red",
+    "warned": "yellow",
+    "xfailed": "yellow",
+    "skipped": "cyan",
+}
+_ALSO_LISTED = 8
+
+
+def report(run: Run, repeat: Callable[[Result], str]) -> Iterator[str]:
+    """Failures, then the summary. Of the cases that fail one requirement, the first is shown in full."""
+    groups: defaultdict[tuple[str, ...], list[Result]] = defaultdict(list)
+    for outcome in "warned", "xpassed", "error", "failed":
+        for result in run.cases:
+            if result.outcome == outcome:
+                groups[outcome, *(result.requirements if result.details else [result.message])].append(result)
+    for first, *others in groups.values():
+        yield explain(first, repeat(first))
+        for other in others[:_ALSO_LISTED]:
+            yield f"  {style('also', bold=True)} {other.id}: {other.message}"
+        if len(others) > _ALSO_LISTED:
+            yield f"  and {len(others) - _ALSO_LISTED} more"
+        yield ""
+    yield from _summary(run)
+
+
+def explain(result: Result, repeat: str) -> str:
+    """All that a port's author needs to mend one failure."""
+    blocks = {"case": result.about} if result.about else {}
+    for name in result.requirements if result.details else ():
+        blocks[requirements()[name].heading] = requirements()[name].text
+    blocks |= result.details | {"repeat with": repeat}
+    lines = [
+        style(f"{result.outcome.upper()} {result.id}", fg=_COLOURS[result.outcome], bold=True),
+        f"  {result.message}",
+    ]
+    for label, text in blocks.items():
+        lines += style(f"  {label}", bold=True), indent(text, "    ")
+    return "\n".join(lines)
+
+
+def _summary(run: Run) -> Iterator[str]:
+    by_profile: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
+    for result in run.cases:
+        by_profile[result.profile][result.outcome] += 1
+    for reason, count in Counter(result.message for result in run.cases if result.outcome == "skipped").items():
+        yield f"skipped {count}: {reason}"
+    for profile, counts in by_profile.items():
+        yield f"{profile:<11} {_tally(counts)}"
+    for problem in run.problems:
+        yield style(problem, fg="red")
+    yield style(f"{visible(run.adapter.name)}: ", bold=True) + f"{_tally(run.counts)} in {run.seconds:.2f} s"
+
+
+def _tally(counts: Counter[Outcome]) -> str:
+    return ", ".join(style(f"{counts[name]} {name}", fg=colour) for name, colour in _COLOURS.items() if counts[name])

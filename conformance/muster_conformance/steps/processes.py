@@ -1,0 +1,25 @@
+"""Steps that start and kill adapters."""
+
+from muster_conformance.scene import MAIN, Scene
+from muster_conformance.steps.base import Step, step
+
+
+@step("start")
+class Start(Step):
+    """Starts a new process for each name in `adapters`, with `env` added. Any that had the name is killed."""
+
+    adapters: tuple[str, ...] = (MAIN,)
+    env: dict[str, str] = {}
+
+    def run(self, scene: Scene) -> None:
+        scene.start(*self.adapters, env=scene.fill(self.env))
+
+
+@step("kill")
+class Kill(Step):
+    """Ends an adapter with SIGKILL."""
+
+    adapter: str = MAIN
+
+    def run(self, scene: Scene) -> None:
+        scene.kill(self.adapter)

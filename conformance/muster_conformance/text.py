@@ -1,0 +1,42 @@
+"""Shows data in a report. Nothing that a port or a file holds may reach a terminal as a control code."""
+
+import json
+from typing import Any
+
+_LINE_LIMIT = 400
+_LINES_LIMIT = 30
+_NAMES = {"\t": "⇥", "\r": "␍", "\n": "␊"}
+
+
+def visible(text: str) -> str:
+    """One line, with every invisible character spelled out."""
+    return text if text.isprintable() else "".join(map(_spelled, text))
+
+
+def _spelled(character: str) -> str:
+    if character.isprintable():
+        return character
+    code = ord(character)
+    return _NAMES.get(character) or (f"<{code - 0xDC00:02X}>" if 0xDC80 <= code <= 0xDCFF else f"<U+{code:04X}>")
+
+
+def shorten(line: str, limit: int = _LINE_LIMIT) -> str:
+    if len(line) <= limit:
+        return line
+    return f"{line[: limit * 3 // 4]} …{len(line) - limit} more… {line[-limit // 4 :]}"
+
+
+def show_lines(lines: list[str]) -> str:
+    if len(lines) > _LINES_LIMIT:
+        half = _LINES_LIMIT // 2
+        lines = [*lines[:half], f"…{len(lines) - 2 * half} more lines…", *lines[-half:]]
+    return "\n".join(visible(shorten(line)) for line in lines)
+
+
+def show_bytes(data: bytes) -> str:
+    """A file's lines. A byte that is not UTF-8 appears as `<FF>`."""
+    return show_lines(data.decode(errors="surrogateescape").removesuffix("\n").split("\n")) or "(empty)"
+
+
+def show_value(value: Any) -> str:
+    return visible(shorten(json.dumps(value, ensure_ascii=False)))

@@ -1,0 +1,107 @@
+"""The three ways to change a table: add a row, set its tokens, and move its status.
+
+A `writer` of None is a script with no process to speak for. It adds rows with no owner, and changes only
+such rows.
+"""
+
+from collections.abc import Mapping
+
+from muster.core import tokens, wids
+from muster.core.machines import machine
+from muster.core.numbers import parse_count
+from muster.core.ownership import Process, has_no_owner, is_own, owner_of
+from muster.core.refusal import Refusal
+from muster.core.row import Row, Status
+from muster.core.stamps import format_stamp
+from muster.core.table import Table
+from muster.core.text import fold
+
+REASON_LIMIT = 200
+
+_OWNER_KEYS = frozenset({"proc", "pid", "inst"})
+_VERDICT_KEYS = frozenset({"ended_at", "fail"})
+_FROZEN_KEYS = _VERDICT_KEYS | {"state"}
+
+
+def add_row(
+    table: Table,
+    wid: str,
+    values: Mapping[str, str],
+    writer: Process | None,
+    now: int,
+    status: Status = Status.RUNNING,
+) -> Table:
+    wids.require_free(table, wid)
+    _refuse_reserved(values)
+    extra = tokens.write("", {**(writer.tokens() if writer else {}), **values})
+    return table.append(Row.of(wid, format_stamp(now), status, extra))
+
+
+def set_tokens(table: Table, wid: str, values: Mapping[str, str], writer: Process | None) -> Table:
+    row = changeable_row(table, wid, writer)
+    if not _FROZEN_KEYS.isdisjoint(values):
+        _refuse_terminal(row)
+    _refuse_reserved(values)
+    return table.replace(with_tokens(row, values))
+
+
+def move_row(table: Table, wid: str, event: str, writer: Process | None, now: int, reason: str = "") -> Table:
+    return table.replace(after_event(changeable_row(table, wid, writer), event, now, reason))
+
+
+def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
+    """The one row of `wid`, if it is `writer`'s to change."""
+    rows = table.rows_of(wid)
+    if not rows:
+        raise Refusal("not-found", f"the table has no readable row for {wid!r}")
+    if len(rows) > 1:
+        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
+    [row] = rows
+    if not (is_own(row, writer) if writer else has_no_owner(row)):
+        owner = owner_of(row)
+        whose = f"belongs to process {owner.pid}" if owner else "names no readable owner"
+        who = f"process {writer.pid}" if writer else "a writer with no pid"
+        raise Refusal("not-owner", f"{wid!r} {whose}, so {who} may not change it")
+    return row
+
+
+def with_tokens(row: Row, values: Mapping[str, str]) -> Row:
+    return Row.of(row.wid, row.started_at, row.status, tokens.write(row.extra, values))
+
+
+def after_event(row: Row, event: str, now: int, reason: str = "") -> Row:
+    """The row after one move of the status machine, with the tokens that go with that move."""
+    _refuse_terminal(row)
+    status = machine("status").after(row.status, event)
+    if status is None:
+        raise Refusal("illegal-move", f"{row.wid!r} is {row.status}, so it cannot {event}")
+
+    started_at, values = row.started_at, {}
+    if event == "retry":
+        retries = parse_count(row.get("retries"))
+        if retries is None:
+            raise Refusal("illegal-move", f"{row.wid!r} has an unreadable retry count, so it cannot retry")
+        started_at, values = format_stamp(now), {"retries": str(retries + 1), "sess": ""}
+    if is_terminal(status):
+        values = {"ended_at": format_stamp(now), "state": "idle" if row.get("state") else ""}
+    if event == "fail":
+        values["fail"] = fold(reason, REASON_LIMIT) or "unspecified-failure"
+    if event == "stop":
+        values["stop"] = fold(reason, REASON_LIMIT)
+    return Row.of(row.wid, started_at, Status(status), tokens.write(row.extra, values))
+
+
+def is_terminal(status: str) -> bool:
+    return machine("status").is_final(status)
+
+
+def _refuse_terminal(row: Row) -> None:
+    if is_terminal(row.status):
+        raise Refusal("frozen", f"{row.wid!r} is {row.status}, and its verdict is frozen")
+
+
+def _refuse_reserved(values: Mapping[str, str]) -> None:
+    for key in values:
+        if key in _OWNER_KEYS | _VERDICT_KEYS:
+            source = "the writer's pid" if key in _OWNER_KEYS else "the row's verdict"
+            raise Refusal("bad-value", f"{key}= comes from {source}, and cannot be set by hand")

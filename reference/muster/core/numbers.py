@@ -1,0 +1,20 @@
+"""Numbers in tokens, read the same way in every language."""
+
+from muster.core import grammar
+
+MAX_PID = 2**31 - 1
+
+_PID = grammar.pattern("pid")
+_COUNT = grammar.pattern("count")
+
+
+def parse_pid(text: str) -> int | None:
+    """A number that is safe to probe, or None."""
+    return int(text) if _PID.fullmatch(text) and int(text) <= MAX_PID else None
+
+
+def parse_count(text: str | None) -> int | None:
+    """An absent count is 0. A malformed one is None, which callers treat as used up."""
+    if text is None:
+        return 0
+    return int(text) if _COUNT.fullmatch(text) else None

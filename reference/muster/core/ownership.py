@@ -1,0 +1,49 @@
+"""Which process a row belongs to."""
+
+import msgspec
+
+from muster.core import tokens
+from muster.core.numbers import parse_pid
+from muster.core.row import Row
+from muster.core.table import Table
+
+
+class Process(msgspec.Struct, frozen=True):
+    """`inst` tells apart processes that have had the same pid. It begins `<pid>:`, or is empty."""
+
+    pid: int
+    inst: str = ""
+
+    def tokens(self) -> dict[str, str]:
+        return {"proc": str(self.pid), "inst": self.inst}
+
+
+def owner_of(row: Row) -> Process | None:
+    """The process to probe for this row, or None if that is unknown."""
+    pid = _agreed_pid(row, "proc" if any(tokens.occurrences(row.extra, "proc")) else "pid")
+    return None if pid is None else Process(pid, _inst(row, pid))
+
+
+def has_no_owner(row: Row) -> bool:
+    """True if the row claims no owner at all, as opposed to one that cannot be read."""
+    claims = tokens.occurrences(row.extra, "proc") + tokens.occurrences(row.extra, "pid")
+    return set(claims) <= {"", "-"}
+
+
+def is_own(row: Row, me: Process) -> bool:
+    return _agreed_pid(row, "proc") == me.pid and (not me.inst or _inst(row, me.pid) in ("", me.inst))
+
+
+def own_rows(table: Table, me: Process) -> list[Row]:
+    return [row for row in table.rows_mentioning(f"proc={me.pid}") if is_own(row, me)]
+
+
+def _agreed_pid(row: Row, key: str) -> int | None:
+    values = set(tokens.occurrences(row.extra, key))
+    return parse_pid(values.pop()) if len(values) == 1 else None
+
+
+def _inst(row: Row, pid: int) -> str:
+    # Older writers restamp only `proc`, so an `inst` that names another pid is a leftover.
+    inst = row.get("inst") or ""
+    return inst if inst.startswith(f"{pid}:") else ""

@@ -1,0 +1,130 @@
+"""Rows, and how they are read from lines.
+
+Most readers want only the wid and status of most rows. So lines are read a page at a time, and a page splits
+out its other columns when the first of its rows is asked for one.
+"""
+
+import re
+from enum import StrEnum
+from functools import cached_property
+
+import msgspec
+
+from muster.core import grammar, tokens
+
+_HEADS = re.compile(rf"\n{grammar.expression('head', 'WID', 'STATUS')}(?=[\t\n])")
+_DETAILS = re.compile(rf"\n{grammar.expression('row', 'STARTED_AT', 'EXTRA')}(?=\n)")
+_ROW = grammar.pattern("row", "STARTED_AT", "STATUS", "EXTRA")
+
+
+class Status(StrEnum):
+    """The state of a task, not of the process or session that works on it."""
+
+    PROVISIONING = "PROVISIONING"
+    RUNNING = "RUNNING"
+    DONE = "DONE"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+
+
+class _Spellings(dict[str, Status]):
+    def __missing__(self, word: str) -> Status:
+        # Of the words that the grammar admits, only FAILED can have a suffix.
+        return self.get(word.upper(), Status.FAILED)
+
+
+_STATUSES = _Spellings(Status.__members__)
+
+
+class Row(msgspec.Struct, frozen=True, gc=False, eq=False):
+    """One worker. Make one with `Row.of`, or take it from a table."""
+
+    wid: str
+    status: Status
+    _page: "Page"
+    _index: int
+
+    @staticmethod
+    def of(wid: str, started_at: str, status: Status, extra: str) -> "Row":
+        [row] = Page(f"{wid}\t{started_at}\t{status}\t{extra}\r\n".encode()).rows()
+        return row
+
+    @property
+    def started_at(self) -> str:
+        return self._page.details[self._index][0]
+
+    @property
+    def extra(self) -> str:
+        return self._page.details[self._index][1]
+
+    @property
+    def columns(self) -> tuple[str, str, Status, str]:
+        return self.wid, self.started_at, self.status, self.extra
+
+    @property
+    def tokens(self) -> dict[str, str]:
+        return tokens.read(self.extra)
+
+    def get(self, key: str) -> str | None:
+        """The value of one token, or None if it is absent or empty."""
+        values = tokens.occurrences(self.extra, key)
+        return (values[0] or None) if values else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Row) and self.columns == other.columns
+
+    def __hash__(self) -> int:
+        return hash(self.columns)
+
+    def __repr__(self) -> str:
+        return f"Row{self.columns}"
+
+
+class Page:
+    """A run of whole lines."""
+
+    def __init__(self, lines: bytes | memoryview) -> None:
+        self._lines = lines
+
+    def rows(self) -> list[Row]:
+        heads = enumerate(_HEADS.findall(self._text()))
+        return [Row(wid, _STATUSES[status], self, index) for index, (wid, status) in heads]
+
+    @cached_property
+    def details(self) -> list[tuple[str, str]]:
+        """The started_at and extra of each row."""
+        return _DETAILS.findall(self._text())
+
+    def _text(self) -> str:
+        """The lines that are UTF-8, each between two LFs."""
+        data = b"".join((b"\n", self._lines, b"\n"))
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return b"\n".join(line for line in data.split(b"\n") if is_utf8(line)).decode()
+
+
+def is_utf8(line: bytes) -> bool:
+    return line.decode(errors="replace").encode() == line
+
+
+def is_row(line: bytes) -> bool:
+    return is_utf8(line) and bool(_ROW.fullmatch(line.decode()))
+
+
+def rewritten(line: str, row: Row) -> str:
+    """`line` with the columns of `row`. Its padding stays, as does the spelling of an unchanged status."""
+    old = _ROW.fullmatch(line)
+    assert old, "only a row is rewritten"
+    status = old["STATUS"] if _STATUSES[old["STATUS"]] == row.status else row.status
+    head_end = len(line) if old["EXTRA"] is None else old.start("EXTRA") - 1
+    return (
+        line[: old.start("STARTED_AT")]
+        + row.started_at
+        + line[old.end("STARTED_AT") : old.start("STATUS")]
+        + status
+        + line[old.end("STATUS") : head_end]
+        + f"\t{row.extra}"
+    )

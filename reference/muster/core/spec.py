@@ -1,0 +1,16 @@
+"""The specification's own files, which ship inside the package."""
+
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent.parent / "spec"
+
+
+def grammar_source(name: str) -> str:
+    return (FOLDER / "grammar" / f"{name}.lark").read_text("utf-8")
+
+
+def table_data(name: str) -> dict[str, Any]:
+    import tomllib
+
+    return tomllib.loads((FOLDER / "tables" / f"{name}.toml").read_text("utf-8"))

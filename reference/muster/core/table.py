@@ -1,0 +1,101 @@
+"""A registry table: its bytes, and views of them.
+
+The bytes are the only state, and an edit splices them. So any bytes make a table, and nothing that a reader
+did not understand can be lost.
+"""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+
+from muster.core.row import Page, Row, is_row, rewritten
+
+_PAGE_BYTES = 1 << 16
+_FIRST_FIELDS = re.compile(rb"\n *([^\t\n]*)")
+
+
+class Table:
+    def __init__(self, data: bytes = b"") -> None:
+        self._data = data
+        self._start = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+
+    def to_bytes(self) -> bytes:
+        return self._data
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Every row, in file order."""
+        return list(self.each_row())
+
+    def each_row(self) -> Iterator[Row]:
+        """The same rows, holding only one page of them at a time."""
+        return chain.from_iterable(map(Page.rows, self._pages()))
+
+    def lines(self) -> Iterator[bytes]:
+        """Every line, readable or not, without its line end."""
+        return (self._data[start:end] for start, end in self._spans(""))
+
+    def numbered(self) -> Iterator[tuple[int, bytes, Row | None]]:
+        """Every line with its number, from 1, and its row if it is one."""
+        rows = self.each_row()
+        for number, line in enumerate(self.lines(), 1):
+            yield number, line, next(rows) if is_row(line) else None
+
+    def rows_mentioning(self, text: str) -> list[Row]:
+        """The rows whose line holds `text`. Far quicker than reading them all."""
+        lines = [self._data[start:end] for start, end in self._spans(text)]
+        return Table(b"\r\n".join([b"", *lines, b""])).rows
+
+    def rows_of(self, wid: str) -> list[Row]:
+        return [row for row in self.rows_mentioning(wid) if row.wid == wid]
+
+    def find(self, wid: str) -> Row | None:
+        """The row of a wid; of several, the last."""
+        rows = self.rows_of(wid)
+        return rows[-1] if rows else None
+
+    def occupied_wids(self) -> list[str]:
+        """The first field of every line, since an unreadable line also holds its wid."""
+        fields = _FIRST_FIELDS.findall(b"".join((b"\n", memoryview(self._data)[self._start :])))
+        return [field.rstrip(b" \r").decode(errors="replace") for field in fields]
+
+    def append(self, row: Row) -> "Table":
+        ends_a_line = len(self._data) == self._start or self._data.endswith(b"\n")
+        line = "\t".join(row.columns).encode() + b"\n"
+        return Table(self._data + (line if ends_a_line else b"\n" + line))
+
+    def replace(self, *rows: Row) -> "Table":
+        """Puts each row in the place of the one with its wid, in one pass. A vanished row stays gone."""
+        data, kept_from = memoryview(self._data), 0
+        new_rows = {row.wid.encode(): row for row in rows}
+        pieces: list[bytes | memoryview] = []
+        for start, end in self._spans(rows[0].wid if len(rows) == 1 else ""):
+            line = self._data[start:end]
+            row = new_rows.get(line.partition(b"\t")[0].strip(b" "))
+            if row and Page(line + b"\r\n").rows() not in ([], [row]):
+                pieces += data[kept_from:start], rewritten(line.decode(), row).encode()
+                kept_from = end
+        return Table(b"".join([*pieces, data[kept_from:]])) if pieces else self
+
+    def _pages(self) -> Iterator[Page]:
+        data, start = self._data, self._start
+        while start < len(data):
+            end = data.find(b"\n", start + _PAGE_BYTES) + 1 or len(data)
+            yield Page(memoryview(data)[start:end])
+            start = end
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where each line that holds `text` starts and ends."""
+        data, needle, position = self._data, text.encode(errors="surrogatepass"), self._start
+        while position < len(data) and (hit := data.find(needle, position)) >= 0:
+            start = data.rfind(b"\n", position, hit) + 1 or position
+            position = data.find(b"\n", hit) + 1 or len(data) + 1
+            end = position - 1
+            yield start, end - 1 if end > start and data[end - 1] == ord("\r") else end
+
+
+def parse_table(data: bytes) -> Table:
+    """Reads any bytes as a table. `to_bytes()` gives them back."""
+    return Table(bytes(data))

@@ -1,0 +1,78 @@
+"""Reads and edits the `key=value` tokens of a row's fourth column."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from muster.core import grammar
+from muster.core.refusal import Refusal
+from muster.core.text import fold
+
+ADDRESS_KEYS = frozenset({"sess", "host", "source", "parent", "report_to"})
+FREE_TEXT_KEYS = frozenset({"title", "brief", "ws", "fail", "stop"})
+
+_WORD_START = r"(?<![^ \t])"
+_TOKEN = re.compile(_WORD_START + grammar.expression("token", "KEY", "VALUE"))
+_SAFE_KEY = grammar.pattern("safe_key")
+
+
+def canonical(key: str) -> str:
+    return "ws" if key == "workspace" else key
+
+
+def pairs(extra: str) -> list[tuple[str, str]]:
+    """Every token, in order."""
+    found = _TOKEN.findall(extra)
+    return [(canonical(key), value) for key, value in found] if "workspace=" in extra else found
+
+
+def read(extra: str) -> dict[str, str]:
+    """Every key that has a value. The first occurrence wins, even when it is empty."""
+    first: dict[str, str] = {}
+    for key, value in pairs(extra):
+        first.setdefault(key, value)
+    return {key: value for key, value in first.items() if value}
+
+
+def occurrences(extra: str, key: str) -> list[str]:
+    """Every value given for `key`, in order, empty ones included."""
+    return _occurrence(key).findall(" " + extra)
+
+
+def write(extra: str, changes: Mapping[str, str]) -> str:
+    """Sets each key, or removes it if its value is empty. Every value that reaches a table passes here."""
+    for key, value in changes.items():
+        extra = _put(extra, canonical(key), _storable(key, value))
+    return extra
+
+
+@lru_cache(256)
+def _occurrence(key: str) -> re.Pattern[str]:
+    """Matches a token of this key with the separator before it, which is quicker to search for."""
+    spellings = "(?:ws|workspace)" if canonical(key) == "ws" else re.escape(key)
+    return re.compile(rf"[ \t]{spellings}=({grammar.expression('VALUE')})?")
+
+
+def _storable(key: str, value: str) -> str:
+    if not _SAFE_KEY.fullmatch(key):
+        raise Refusal("bad-value", f"{key!r} is not a key: use ASCII letters, digits, '_', '.' and '-'")
+    folded = fold(value)
+    if key in ADDRESS_KEYS and folded != value:
+        raise Refusal("bad-value", f"{key}={value!r} is an address, so it cannot hold whitespace")
+    return folded
+
+
+def _put(extra: str, key: str, value: str) -> str:
+    token = f"{key}={value}" if value else ""
+    before, *between = _occurrence(key).split(" " + extra)[::2]
+    if between:
+        separator = (" " + extra)[len(before)] if token else ""
+        return (before + separator + token + "".join(between))[1:]
+    if not token:
+        return extra
+    # Readers that search with a regular expression must meet control keys before any free text.
+    if key not in FREE_TEXT_KEYS:
+        for found in _TOKEN.finditer(extra):
+            if canonical(found["KEY"]) in FREE_TEXT_KEYS:
+                return f"{extra[: found.start()]}{token} {extra[found.start() :]}"
+    return f"{extra} {token}" if extra else token

@@ -1,0 +1,3 @@
+from muster_tools.cli import main
+
+main()

@@ -1,0 +1,3 @@
+from muster_tools.adapter.server import serve
+
+serve()

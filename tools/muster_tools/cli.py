@@ -1,0 +1,72 @@
+"""The `muster` command.
+
+Exit status: 0 if all is well; 1 if the thing examined is at fault, or a write was refused; 2 if the command
+could not do its job.
+"""
+
+import io
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from muster.core.refusal import Refusal
+from muster_conformance.errors import SuiteError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = (Path(__file__).parent / "commands").glob("[a-z]*.py")
+        return sorted(module.stem.replace("_", "-") for module in modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"muster_tools.commands.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            _leave("interrupted", 130)
+        except Refusal as refusal:
+            _leave(f"refused ({refusal.code}): {refusal}", 1)
+        except SuiteError as error:
+            _leave(str(error), 2)
+        except OSError as error:
+            _leave(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        except Exception as error:
+            if os.environ.get("MUSTER_DEBUG"):
+                raise
+            _leave(f"internal error, {error!r}. Set MUSTER_DEBUG=1 to see where, and please report it.", 2)
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    click.echo(f"muster: {message}", err=True)
+    sys.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="muster-spec")
+@click.pass_context
+def muster(ctx: click.Context) -> None:
+    """Judge ports of the Muster specification, and work with registry tables."""
+    if os.environ.get("NO_COLOR"):
+        ctx.color = False
+
+
+def main() -> None:
+    # Unwinding, rather than dying on the spot, ends our adapters and releases our locks.
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    muster(prog_name="muster")

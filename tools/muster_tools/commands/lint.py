@@ -1,0 +1,32 @@
+"""`muster lint`"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from muster.core.lint import Finding, lint
+from muster.runtime.files import read_table
+from muster_conformance.text import visible
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+def command(files: tuple[Path, ...]) -> None:
+    """Find what in a table would be lost or misread."""
+    status = 0
+    for file in files:
+        try:
+            table = read_table(file)
+        except OSError as error:
+            click.echo(f"muster: {visible(str(file))}: {error.strerror}", err=True)
+            status = 2
+            continue
+        for finding in lint(table):
+            sys.stdout.write(format_finding(file, finding))
+            status = max(status, 1)
+    sys.exit(status)
+
+
+def format_finding(file: Path, finding: Finding) -> str:
+    return visible(f"{file}:{finding.line}: {finding.requirement}: {finding.message}") + "\n"

@@ -1,0 +1,71 @@
+"""`muster show`"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import msgspec
+
+from muster.core.diagnosis import foreign_format
+from muster.core.lint import UNREADABLE, lint
+from muster.core.row import Row
+from muster.core.table import Table
+from muster.runtime.files import read_table
+from muster_conformance.errors import SuiteError
+from muster_conformance.text import visible
+from muster_tools.commands.lint import format_finding
+
+_HEADINGS = "WID", "STARTED", "STATUS", "STATE", "OWNER", "SESSION", "TITLE"
+_WIDEST = 64
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.option("--json", "as_json", is_flag=True, help="Print an array of {wid, started_at, status, tokens}.")
+def command(file: Path, as_json: bool) -> None:
+    """Print the rows of a table. Whatever `lint` would find goes to stderr."""
+    table = read_table(file)
+    if foreign := foreign_format(table):
+        raise SuiteError(f"{file}: {foreign}")
+    if as_json:
+        sys.stdout.buffer.writelines(_json(table))
+    else:
+        sys.stdout.writelines(_columns(table))
+    sys.stdout.flush()
+
+    is_whole = True
+    for finding in lint(table):
+        sys.stderr.write(format_finding(file, finding))
+        is_whole &= finding.requirement != UNREADABLE
+    sys.exit(not is_whole)
+
+
+def _json(table: Table) -> Iterator[bytes]:
+    yield b"["
+    for index, row in enumerate(table.each_row()):
+        yield b",\n" if index else b"\n"
+        yield msgspec.json.encode(
+            {"wid": row.wid, "started_at": row.started_at, "status": row.status, "tokens": row.tokens}
+        )
+    yield b"\n]\n"
+
+
+def _columns(table: Table) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    lines = [_HEADINGS, *map(_cells, table.each_row())]
+    widths = [min(_WIDEST, max(map(cell_len, set(column)))) for column in list(zip(*lines, strict=True))[:-1]]
+    for *cells, title in lines:
+        padded = [
+            cell.ljust(width if cell.isascii() else width + len(cell) - cell_len(cell))
+            for cell, width in zip(cells, widths, strict=True)
+        ]
+        yield "  ".join([*padded, title]).rstrip() + "\n"
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    get = row.tokens.get
+    title = f"{get('title', '')} ({reason})".lstrip() if (reason := get("fail") or get("stop")) else get("title", "")
+    owner = get("proc") or get("pid", "-")
+    return tuple(map(visible, (row.wid, row.started_at, row.status, get("state", "-"), owner, get("sess", "-"), title)))

@@ -1,0 +1,1 @@
+"""Derives the spec's schemas, tables and diagrams from their one source."""

@@ -1,0 +1,41 @@
+"""`python -m muster_tools.generate [--check]`"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from muster.core import spec
+from muster_conformance import profiles
+from muster_tools.generate import blocks, schemas
+
+_BLOCK = re.compile(r"(<!-- generated: (\w+) ?([\w-]*) -->\n).*?(?=<!-- end -->)", re.DOTALL)
+
+
+def derived_files() -> Iterator[tuple[Path, str]]:
+    for chapter in sorted(spec.FOLDER.glob("*.md")):
+        text = chapter.read_text("utf-8")
+        yield chapter, _BLOCK.sub(lambda found: found[1] + blocks.KINDS[found[2]](found[3]), text)
+    for name, text in schemas.documents():
+        yield spec.FOLDER / "schema" / name, text
+    for profile in profiles.NAMES:
+        if documents := profiles.load(profile, "documents"):
+            for name, text in documents.documents():
+                yield spec.FOLDER / "schema" / name, text
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Change nothing, and fail if a file is out of date.")
+def main(check: bool) -> None:
+    stale = {file: text for file, text in derived_files() if not file.exists() or file.read_text("utf-8") != text}
+    for file, text in stale.items():
+        click.echo(f"spec/{file.relative_to(spec.FOLDER)}: {'out of date; run make generate' if check else 'written'}")
+        if not check:
+            file.write_text(text, "utf-8")
+    sys.exit(check and bool(stale))
+
+
+if __name__ == "__main__":
+    main()

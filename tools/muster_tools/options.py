@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from muster_conformance import profiles
+from muster_conformance.launcher import DEFAULT_TIMEOUT
+
+# -P keeps the working directory, which is the user's project, off the import path.
+REFERENCE_ADAPTER = [sys.executable, "-P", "-m", "muster_tools.adapter"]
+
+profile = click.option(
+    "--profile", "only", multiple=True, type=click.Choice(profiles.NAMES), help="Only this profile. Repeatable."
+)
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0.05, 86_400),
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for one reply.",
+)
+planted = click.option(
+    "--planted", metavar="ID", help="Judge the reference with this planted fault, or its conforming `variant`."
+)
+adapter = click.argument("adapter", nargs=-1, metavar="[-- ADAPTER...]")
+
+
+class OutputFile(click.Path):
+    """A file to be written later. A path that cannot work is refused before the long part begins."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
+
+    def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        super().convert(value, param, ctx)
+        path = Path(value)
+        if not path.exists():
+            try:
+                path.touch()
+                path.unlink()
+            except OSError as error:
+                self.fail(f"cannot write {path}: {error.strerror}. Choose a folder that exists and is writable.")
+        return path
+
+
+@contextmanager
+def adapter_command(adapter: Sequence[str], planted: str | None = None) -> Iterator[list[str]]:
+    """The user's adapter, or else the reference's."""
+    if planted is None:
+        yield list(adapter or REFERENCE_ADAPTER)
+    elif adapter:
+        raise click.UsageError("--planted changes the reference, so it takes no adapter.")
+    else:
+        from muster_conformance import planting
+
+        with planting.planted(planting.edits_named(planted), REFERENCE_ADAPTER) as command:
+            yield command
