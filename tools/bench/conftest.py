@@ -1,0 +1,71 @@
+"""Benchmarks state a ratio to a baseline that is measured in the same run, on the same input."""
+
+import subprocess
+import timeit
+from pathlib import Path
+
+import pytest
+
+_LINES = []
+
+
+@pytest.fixture
+def measure(benchmark):
+    """Times `work`, and reports its best round. `baseline` is a function, or its best time in seconds."""
+
+    def run(label, work, *, baseline=None, goal=None, items=None, rounds=9, setup=None):
+        benchmark.pedantic(work, setup=setup, rounds=rounds, warmup_rounds=int(rounds > 1))
+        seconds = benchmark.stats["min"]
+        if callable(baseline):
+            baseline = min(timeit.repeat(baseline, setup or "pass", number=1, repeat=rounds))
+        line = f"{label:<62}{seconds * 1000:>10.2f} ms"
+        line += f"{items / seconds:>12,.0f}/s" if items else " " * 14
+        if baseline:
+            benchmark.extra_info["ratio"] = ratio = baseline / seconds
+            line += f"{ratio:>8.2f}× baseline"
+            line += f"  goal {goal:g}× {'met' if ratio >= goal else 'MISSED'}" if goal else ""
+        _LINES.append(line)
+
+    return run
+
+
+@pytest.fixture
+def figure(benchmark):
+    """Reports the text that `work` returns, for figures that are not times."""
+    return lambda label, work: _LINES.append(f"{label:<62}{benchmark.pedantic(work, rounds=1)}")
+
+
+@pytest.fixture(scope="session")
+def node_baseline():
+    """The best time, in seconds, that a script in baselines/ prints."""
+
+    def run(script, *arguments):
+        command = ["node", Path(__file__).parent / "baselines" / script, *map(str, arguments)]
+        return float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+    return run
+
+
+@pytest.fixture
+def table_file(tmp_path):
+    """Writes a table like a real one: rows of about 280 bytes, with Chinese text, shared among `owners` pids."""
+
+    def write(rows, owners=20):
+        statuses = "RUNNING", "DONE", "DONE", "FAILED", "RUNNING", "DONE", "RUNNING"
+        brief = "请核对上个月的全部账单，列出金额不符的条目，并把结论写成一份简短的报告交回来。"
+        path = tmp_path / "registry.tsv"
+        with path.open("w", encoding="utf-8") as file:
+            for n in range(rows):
+                file.write(
+                    f"W{n}\t2026-03-01_11:{n % 60:02}:07Z\t{statuses[n % 7]}\tsess=session-{n} title=核对第{n}批账单 "
+                    f"driven=yes ws=/srv/ledger report_to=cli-main brief={brief} proc={4000 + n % owners} state=idle\n"
+                )
+        return path
+
+    return write
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("speed")
+    for line in _LINES:
+        terminalreporter.line(line)

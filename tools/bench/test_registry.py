@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import pytest
+
+import muster
+from muster.core.ownership import Process, own_rows
+from muster.core.summary import summarise
+
+pytestmark = pytest.mark.needs("node")
+
+
+@pytest.mark.parametrize("rows", [1_000, 10_000, 100_000])
+def test_parse(measure, node_baseline, table_file, rows):
+    path = table_file(rows)
+    data = path.read_bytes()
+    measure(
+        f"Parse {rows:,} rows; read each wid and status",
+        lambda: [row for row in muster.parse_table(data).rows if row.wid and row.status == "RUNNING"],
+        baseline=node_baseline("parse.mjs", path),
+        goal=2,
+        items=rows,
+        rounds=15,
+    )
+
+
+@pytest.mark.parametrize(("rows", "owners"), [(1_000, 20), (100_000, 20), (100_000, 3), (100_000, 1)])
+def test_summary(measure, node_baseline, table_file, rows, owners):
+    path = table_file(rows, owners)
+    data = path.read_bytes()
+    measure(
+        f"Summary of one of {owners} owners, {rows:,} rows",
+        lambda: summarise(own_rows(muster.parse_table(data), Process(4000))),
+        baseline=node_baseline("summary.mjs", path, 4000),
+        goal=3,
+        items=rows,
+    )
+
+
+@pytest.mark.parametrize("column", ["status", "tokens"])
+def test_memory(figure, table_file, column):
+    path = table_file(1_000_000)
+    program = (
+        "import sys, muster, psutil\n"
+        "rows = muster.parse_table(open(sys.argv[1], 'rb').read()).rows\n"
+        f"assert all(row.{column} for row in rows)\n"
+        "print(psutil.Process().memory_info().rss)"
+    )
+
+    def peak():
+        used = int(subprocess.run([sys.executable, "-c", program, path], check=True, capture_output=True).stdout)
+        return f"{used / path.stat().st_size:>10.2f}× the file; goal at most 4×"
+
+    figure(f"Memory at 1,000,000 rows, after reading each row's {column}", peak)
