@@ -31,7 +31,9 @@ def has_no_owner(row: Row) -> bool:
 
 
 def is_own(row: Row, me: Process) -> bool:
-    return _agreed_pid(row, "proc") == me.pid and (not me.inst or _inst(row, me.pid) in ("", me.inst))
+    return set(tokens.occurrences(row.extra, "proc")) == {str(me.pid)} and (
+        not me.inst or _inst(row, me.pid) in ("", me.inst)
+    )
 
 
 def own_rows(table: Table, me: Process) -> list[Row]:

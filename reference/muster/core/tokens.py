@@ -36,7 +36,7 @@ def read(extra: str) -> dict[str, str]:
 
 def occurrences(extra: str, key: str) -> list[str]:
     """Every value given for `key`, in order, empty ones included."""
-    return _occurrence(key).findall(" " + extra)
+    return _occurrence(key).findall(extra)
 
 
 def write(extra: str, changes: Mapping[str, str]) -> str:
@@ -48,9 +48,10 @@ def write(extra: str, changes: Mapping[str, str]) -> str:
 
 @lru_cache(256)
 def _occurrence(key: str) -> re.Pattern[str]:
-    """Matches a token of this key with the separator before it, which is quicker to search for."""
-    spellings = "(?:ws|workspace)" if canonical(key) == "ws" else re.escape(key)
-    return re.compile(rf"[ \t]{spellings}=({grammar.expression('VALUE')})?")
+    """Matches a token of this key. The key comes first, since `re` finds a literal much faster than a boundary."""
+    spellings = ("ws", "workspace") if canonical(key) == "ws" else (re.escape(key),)
+    whole_key = "|".join(rf"{spelling}=(?<![^ \t]{spelling}=)" for spelling in spellings)
+    return re.compile(rf"(?:{whole_key})({grammar.expression('VALUE')})?")
 
 
 def _storable(key: str, value: str) -> str:
@@ -64,10 +65,11 @@ def _storable(key: str, value: str) -> str:
 
 def _put(extra: str, key: str, value: str) -> str:
     token = f"{key}={value}" if value else ""
-    before, *between = _occurrence(key).split(" " + extra)[::2]
-    if between:
-        separator = (" " + extra)[len(before)] if token else ""
-        return (before + separator + token + "".join(between))[1:]
+    # Each piece but the last ends in the separator of an occurrence, which goes when the occurrence does.
+    *pieces, last = _occurrence(key).split(" " + extra)[::2]
+    if pieces:
+        first = pieces.pop(0) + token if token else ""
+        return (first + "".join(piece[:-1] for piece in pieces) + last)[1:]
     if not token:
         return extra
     # Readers that search with a regular expression must meet control keys before any free text.

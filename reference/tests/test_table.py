@@ -1,0 +1,94 @@
+"""Any bytes are a table, and an edit leaves the rest of them alone."""
+
+import ast
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import muster.core
+from muster import Refusal, Row, Status, parse_table
+from muster.core import edits
+from muster.core.lint import lint
+from muster.core.ownership import Process, is_own, owner_of
+from muster.core.text import fold
+
+NOW = 1_772_366_400_000
+ME = Process(7)
+PIECES = b"\n|\r\n|\t| |\xef\xbb\xbf|\xff|X1|X2\tt\tRUNNING\t|X3\tt\tdone|proc=7|\xe6\xb1\x89".split(b"|")
+any_bytes = st.binary() | st.lists(st.sampled_from(PIECES)).map(b"".join)
+
+
+@given(any_bytes)
+def test_any_bytes_come_back(data):
+    table = parse_table(data)
+    assert [row for _, _, row in table.numbered() if row] == table.rows
+    assert all(table.find(row.wid).wid == row.wid for row in table.rows)
+    assert all(1 <= finding.line <= data.count(b"\n") + 1 for finding in lint(table))
+    assert table.to_bytes() == data
+
+
+@given(any_bytes, any_bytes, st.text())
+def test_an_edit_changes_one_line(before, after, text):
+    before, after = before + b"\n", b"\n" + after
+    table = parse_table(before + b"Wanted\tt\tRUNNING\tproc=7" + after)
+    table = edits.set_tokens(table, "Wanted", {"title": text}, ME)
+    table = edits.move_row(table, "Wanted", "fail", ME, NOW, text)
+    data = table.to_bytes()
+    assert data.startswith(before)
+    assert data.endswith(after)
+    assert data.count(b"\n") == (before + after).count(b"\n")
+    assert table.find("Wanted").tokens.keys() <= {"proc", "title", "fail", "ended_at"}
+    assert table.find("Wanted").get("title") == (fold(text) or None)
+
+
+def test_rows_are_whole_across_pages():
+    lines = [f"W{n}\tt{n}\tDONE\ttitle={'汉' * (n % 90)}\r\n" if n % 7 else "junk\n" for n in range(3000)]
+    rows = parse_table("".join(lines).encode()).rows
+    assert ["\t".join(row.columns) + "\r\n" for row in rows] == [line for line in lines if line != "junk\n"]
+
+
+def test_many_rows_are_replaced_in_one_pass_with_their_padding_and_spelling():
+    table = parse_table(b" A \t t \t failed_x \r\nB\tt\tRUNNING\tk=1\nB\tjunk\nC\tt\tRUNNING\t")
+    vanished = Row.of("D", "t", Status.DONE, "")
+    table = table.replace(edits.with_tokens(table.rows[0], {"k": "2"}), Row.of("B", "u", Status.DONE, ""), vanished)
+    assert table.to_bytes() == b" A \t t \t failed_x \tk=2\r\nB\tu\tDONE\t\nB\tjunk\nC\tt\tRUNNING\t"
+
+
+def test_a_change_that_changes_nothing_gives_the_same_table():
+    table = parse_table(b"W1\tt\tRUNNING\tproc=7 state=idle\n")
+    assert edits.set_tokens(table, "W1", {"state": "idle"}, ME) is table
+
+
+@pytest.mark.parametrize(
+    ("extra", "allowed"), [("", True), ("pid=-", True), ("proc=7", False), ("pid=7", False), ("proc=x", False)]
+)
+def test_a_writer_with_no_pid_changes_only_rows_with_no_owner(extra, allowed):
+    table = parse_table(f"W1\tt\tRUNNING\t{extra}\n".encode())
+    if allowed:
+        assert edits.set_tokens(table, "W1", {"a": "1"}, None).find("W1").get("a") == "1"
+    else:
+        with pytest.raises(Refusal, match="may not change it"):
+            edits.set_tokens(table, "W1", {"a": "1"}, None)
+
+
+@pytest.mark.parametrize("key", ["proc", "pid", "inst", "ended_at", "fail", "", "a b", "a=b", "a\nb"])
+def test_reserved_and_unsafe_keys_are_refused(key):
+    with pytest.raises(Refusal) as refusal:
+        edits.add_row(parse_table(b""), "W1", {key: "1"}, ME, NOW)
+    assert refusal.value.code == "bad-value"
+
+
+@pytest.mark.parametrize(("inst", "seen", "own"), [("7:a", "7:a", True), ("7:b", "7:b", False), ("8:b", "", True)])
+def test_inst_counts_only_when_it_names_the_owner(inst, seen, own):
+    row = Row.of("W1", "t", Status.RUNNING, f"proc=7 inst={inst}")
+    assert owner_of(row) == Process(7, seen)
+    assert is_own(row, Process(7, "7:a")) == own
+
+
+def test_the_core_reaches_no_clock_or_file_through_an_allowed_import():
+    impure = {"open", "print", "input", "now", "today", "utcnow", "__import__"}
+    for file in Path(muster.core.__file__).parent.rglob("*.py"):
+        called = [node.func for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Call)]
+        assert not impure & {getattr(func, "attr", getattr(func, "id", "")) for func in called}, file

@@ -1,0 +1,45 @@
+import json
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from muster_conformance.cases import load_cases
+from muster_conformance.runner import run_cases
+
+pytestmark = pytest.mark.needs("node")
+
+ECHO = """
+require("readline").createInterface({ input: process.stdin })
+  .on("line", (line) => console.log(JSON.stringify(JSON.parse(line))));
+"""
+
+
+def echo_loop(count):
+    with subprocess.Popen(["node", "-e", ECHO], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as node:
+        for number in range(count):
+            node.stdin.write(json.dumps({"id": number, "op": "echo", "args": {"text": "W1\tDONE"}}).encode() + b"\n")
+            node.stdin.flush()
+            json.loads(node.stdout.readline())
+
+
+@pytest.mark.parametrize("kind", ["reading", "all"])
+def test_data_cases(measure, node_adapter, kind):
+    """The registry's cases, 25 times over, apart from those that start a process."""
+    left_out = {"start"} if kind == "all" else {"start", "registry.add", "registry.set", "registry.move"}
+    chosen = [case for case in load_cases(only=["registry"]) if not left_out & {step.do for step in case.program}]
+    cases = [msgspec.structs.replace(case, id=f"{case.id}/{copy}") for copy in range(25) for case in chosen]
+    measure(
+        f"Data cases through the Node adapter ({kind}); goal 5,000/s",
+        lambda: run_cases(cases, node_adapter),
+        baseline=lambda: echo_loop(len(cases)),
+        goal=1 / 8,
+        items=len(cases),
+        rounds=3,
+    )
+
+
+def test_one_case(measure, node_adapter):
+    command = [sys.executable, "-m", "muster_tools", "check", "-k", "registry/columns/four", "--", *node_adapter]
+    measure("Start, run one case, exit; goal 333 ms", lambda: subprocess.run(command, check=True, capture_output=True))
