@@ -1,0 +1,41 @@
+"""Looks in the results folder for workers' reports."""
+
+import os
+import stat
+from collections.abc import Collection
+from pathlib import Path
+
+from muster.core.deliverables import HEADER_BYTES, NOTHING, Deliverable, read_report, reports_by_wid, weigh
+from muster.core.table import Table
+from muster.core.wids import is_safe
+
+
+def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict[str, Deliverable]:
+    """The deliverable of each of `wids`, from one listing. Only their own reports are opened."""
+    try:
+        names = sorted(os.listdir(folder)) if wids else []
+    except FileNotFoundError:
+        names = []
+    except OSError as error:
+        return dict.fromkeys(wids, Deliverable("unknown", reason=str(error)))
+    reports = reports_by_wid(names, table.occupied_wids()) if names else {}
+    unsafe = Deliverable("unknown", reason="the wid is not safe in a file name")
+    return {
+        wid: weigh([_read(folder, name) for name in reports.get(wid, ())]) if is_safe(wid) else unsafe for wid in wids
+    }
+
+
+def _read(folder: Path, name: str) -> Deliverable:
+    path = f"{folder}/{name}"
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return NOTHING
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe put there just now must not block us
+        try:
+            return read_report(name, os.read(descriptor, HEADER_BYTES))
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        return NOTHING
+    except OSError as error:
+        return Deliverable("unknown", name, str(error))
