@@ -1,12 +1,21 @@
-"""Reads a table from disk."""
+"""Reads a table from disk, and replaces a file so that nobody sees it half written."""
 
 import errno
 import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
+from muster.core.numbers import parse_pid
 from muster.core.table import Table
 
 MAX_TABLE_BYTES = 512 << 20
+
+_STEM_BYTES = 224  # leaves room for the suffix in a name of 255 bytes
+_TEMPORARY = re.compile(r"(.*)\.tmp-([0-9]+)-[^.]+", re.DOTALL)
 
 
 def read_table(path: Path) -> Table:
@@ -17,4 +26,91 @@ def read_table(path: Path) -> Table:
             data = file.read(-1 if size else MAX_TABLE_BYTES + 1)  # a pipe has no size
             if len(data) <= MAX_TABLE_BYTES:
                 return Table(data)
-    raise OSError(errno.EFBIG, f"a table may hold {MAX_TABLE_BYTES >> 20} MiB at most", str(path))
+    raise too_large(path)
+
+
+def too_large(path: Path) -> OSError:
+    return OSError(errno.EFBIG, f"a table may hold {MAX_TABLE_BYTES >> 20} MiB at most", str(path))
+
+
+def replace_file(
+    path: str | Path,
+    data: bytes,
+    *,
+    mode: int = 0o666,
+    durable: bool = True,
+    last_check: Callable[[], object] = lambda: None,
+) -> None:
+    """Gives `path` all of `data`, or raises and leaves it as it was. A link at `path` is replaced, not followed.
+
+    A new file gets `mode`, less the umask; an old one keeps its mode and, if we may set it, its owner. A `durable`
+    change survives a power cut. `last_check` runs just before the change takes effect, and may raise to stop it.
+    """
+    path = os.fspath(path)
+    old = _regular_file(path)
+    with temporary_beside(path, 0o600 if old else mode) as file:
+        if old:
+            _inherit(file.fileno(), old)
+        write_all(file, data)
+        if durable:
+            os.fsync(file.fileno())
+        last_check()
+        os.replace(file.name, path)
+    if durable:
+        _sync_folder(os.path.dirname(path) or ".")
+
+
+@contextmanager
+def temporary_beside(path: str, mode: int) -> Iterator[FileIO]:
+    """A new file, whose name is removed afterwards. An error about it names `path`, which the user knows."""
+    folder, name = os.path.split(path)
+    stem = os.fsencode(name)[:_STEM_BYTES].decode(errors="ignore")
+    temporary = os.path.join(folder, f"{stem}.tmp-{os.getpid()}-{os.urandom(6).hex()}")
+    try:
+        with FileIO(temporary, "x", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+    except OSError as error:
+        if error.filename not in (None, temporary):
+            raise
+        raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)
+
+
+def writer_of(name: str, original: str) -> int | None:
+    """The pid in `name`, if that is the name of a temporary file for `original`."""
+    found = _TEMPORARY.fullmatch(name)
+    return parse_pid(found[2]) if found and found[1] == original else None
+
+
+def write_all(file: FileIO, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:  # a disk that is nearly full takes a part, and reports no error until the next write
+        rest = rest[file.write(rest) :]
+
+
+def _regular_file(path: str) -> os.stat_result | None:
+    with suppress(FileNotFoundError):
+        if stat.S_ISREG((status := os.lstat(path)).st_mode):
+            return status
+    return None
+
+
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    # Only root may give a file away, but any member of a group may keep it in that group.
+    for owner in old.st_uid, -1:
+        with suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+            break
+    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+
+
+def _sync_folder(folder: str) -> None:
+    # The change is visible already, so an error here must not be reported as a change that was not made.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""The lock profile: read-modify-write across processes, and atomic, durable replacement."""

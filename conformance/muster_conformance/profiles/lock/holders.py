@@ -1,0 +1,118 @@
+"""Steps in which the suite plays the other holders of the lock."""
+
+import fcntl
+import hashlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from muster_conformance.errors import Mismatch, Skip
+from muster_conformance.scene import Scene
+from muster_conformance.steps import Step, step
+
+LOCK = "${path}.lock"
+
+
+@step("lock.hold")
+class Hold(Step):
+    """Takes the lock, as soon as it is free, for a process that stays alive. Or puts `content` in it, dates it
+    `age_ms` ago, and keeps a `flock` on it.
+    """
+
+    content: str | None = None
+    age_ms: int = 0
+    flock: bool = False
+    path: str = LOCK
+
+    def run(self, scene: Scene) -> None:
+        path, draft = scene.path(self.path), scene.path("suite's draft")
+        live = f"{os.getpid()}\t{time.time_ns() // 1_000_000}\t{os.urandom(8).hex()}\n"
+        content = scene.content(live if self.content is None else self.content)
+        file = scene.cleanup.enter_context(draft.open("wb", buffering=0))
+        file.write(content)
+        if self.flock:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        os.utime(draft, (time.time() - self.age_ms / 1000,) * 2)
+
+        def is_taken() -> bool:
+            with suppress(FileExistsError):
+                os.link(draft, path)
+            return draft.stat().st_nlink > 1
+
+        if not watch(scene, is_taken, scene.launcher.timeout):
+            raise Mismatch(f"the port does not let go of {path.name}")
+        draft.unlink()
+        scene.remembered[str(path)] = content
+        scene.transcript.note(f"create {path}, {self.age_ms / 1000:g} s old" + ", under flock" * self.flock, content)
+
+
+@step("lock.release")
+class Release(Step):
+    """Removes the lock that `lock.hold` made, which must still be there."""
+
+    path: str = LOCK
+
+    def run(self, scene: Scene) -> None:
+        path = scene.path(self.path)
+        if scene.read(self.path) != scene.remembered[str(path)]:
+            raise Mismatch(f"the port broke {path.name} while its holder was alive")
+        path.unlink()
+        scene.transcript.note(f"release {path}")
+
+
+@step("lock.process")
+class Bystander(Step):
+    """Brings a process of the suite's own to `state`, and sets `${holder.pid}`. With `identify`, it also sets
+    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}` and `${holder.start}`.
+    """
+
+    state: Literal["alive", "zombie", "dead"] = "alive"
+    identify: bool = False
+
+    def run(self, scene: Scene) -> None:
+        process = scene.part(_bystander)
+        scene.variables["holder.pid"] = process.pid
+        if self.identify or self.state == "zombie":
+            scene.variables |= {f"holder.{name}": value for name, value in identity(process.pid).items()}
+        if self.state != "alive":
+            process.kill()
+        if self.state == "zombie":
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        elif self.state == "dead":
+            process.wait()
+        scene.transcript.note(f"process {process.pid} is {self.state}")
+
+
+def _bystander(scene: Scene) -> "subprocess.Popen[bytes]":
+    # Its input ends with the suite, so it cannot outlive it.
+    process = scene.cleanup.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+    scene.cleanup.callback(process.kill)
+    return process
+
+
+def identity(pid: int) -> dict[str, str]:
+    """The parts of an `inst`, worked out from the chapter."""
+    machine_id = Path("/etc/machine-id").read_bytes().strip() if os.path.exists("/etc/machine-id") else b""
+    try:
+        return {
+            "machine": hashlib.sha256(machine_id + b":" + socket.gethostname().encode()).hexdigest()[:8],
+            "boot": Path("/proc/sys/kernel/random/boot_id").read_text()[:8],
+            "namespace": os.readlink("/proc/self/ns/pid").strip("pid:[]"),
+            "start": Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode(),
+        }
+    except OSError:
+        raise Skip("this system has no /proc") from None
+
+
+def watch(scene: Scene, is_over: Callable[[], bool], seconds: float) -> bool:
+    """Serves the adapters while waiting for something that none of them will announce."""
+    deadline = time.monotonic() + seconds
+    while not scene.wait_until(is_over, 0.002):
+        if time.monotonic() >= deadline:
+            return is_over()
+    return True

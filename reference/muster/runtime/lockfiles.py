@@ -1,0 +1,88 @@
+"""The single steps that the lock is made of. Another process may act between any two of them."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from muster.core.holders import Flock, lock_content
+from muster.runtime.files import temporary_beside, write_all
+from muster.runtime.processes import this_process
+
+_CONTENT_BYTES = 4096
+
+
+class Sighting(NamedTuple):
+    """Two sightings are equal only if they are of one lock. `content` is None if it cannot be read."""
+
+    content: bytes | None
+    modified_ns: int
+
+
+class Draft(NamedTuple):
+    """A complete lock file, under a name of its own."""
+
+    name: str
+    content: bytes
+
+
+def look(name: str) -> Sighting | None:
+    with suppress(FileNotFoundError):
+        try:
+            with _opened(name) as descriptor:
+                return Sighting(os.read(descriptor, _CONTENT_BYTES), os.fstat(descriptor).st_mtime_ns)
+        except FileNotFoundError:
+            raise
+        except OSError:
+            return Sighting(None, os.lstat(name).st_mtime_ns)
+    return None
+
+
+def age_ms(seen: Sighting) -> int:
+    return (time.time_ns() - seen.modified_ns) // 1_000_000
+
+
+def flock_state(name: str) -> Flock:
+    try:
+        with _opened(name) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return "held"
+    return "free"
+
+
+@contextmanager
+def drafted(table: str) -> Iterator[Draft]:
+    """The kernel drops the flock when we die, which shows our death to those who cannot see our pid."""
+    content = lock_content(this_process(), time.time_ns() // 1_000_000, os.urandom(8).hex())
+    with temporary_beside(table, 0o644) as file:
+        os.fchmod(file.fileno(), 0o644)  # whatever our umask, other users have to read who holds the lock
+        fcntl.flock(file, fcntl.LOCK_EX)
+        write_all(file, content)
+        yield Draft(str(file.name), content)
+
+
+def publish(draft: Draft, name: str) -> bool:
+    """Gives the draft the name, unless that is taken."""
+    try:
+        os.link(draft.name, name)
+    except (FileExistsError, FileNotFoundError):  # a writer that cannot see our pid may have swept the draft away
+        return False
+    remove(draft.name)
+    return True
+
+
+def remove(name: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(name)
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

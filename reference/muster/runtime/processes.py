@@ -1,0 +1,65 @@
+"""Asks the system who this process is, and whether another is still there."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from muster.core.liveness import Liveness, Place, Probe, identify, judge_liveness
+from muster.core.ownership import Process
+
+
+def this_process() -> Process:
+    return _own_identity(os.getpid())
+
+
+def process_with(pid: int) -> Process:
+    """The process that has this pid now. Its `inst` is empty if there is none, or the system does not tell."""
+    return identify(pid, _here(os.getpid()), _probe(pid).start)
+
+
+def liveness(process: Process) -> Liveness:
+    return judge_liveness(process, _here(os.getpid()), _probe(process.pid))
+
+
+_own_identity = cache(process_with)
+
+
+def _probe(pid: int) -> Probe:
+    if pid <= 0:  # that would ask about a process group
+        return Probe("other")
+    try:
+        os.kill(pid, 0)
+        probe = Probe("ok")
+    except ProcessLookupError:
+        return Probe("ESRCH")
+    except PermissionError:
+        probe = Probe("EPERM")
+    except (OSError, OverflowError):
+        return Probe("other")
+    if _here(os.getpid()):
+        with suppress(OSError):
+            # The second field is the program's name, in brackets, and may hold anything.
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+            state, threads, start = fields[0], fields[17], fields[19]
+            return Probe(probe.answer, is_zombie=state == "Z" and threads == "1", start=start)
+    return probe
+
+
+@cache
+def _here(own_pid: int) -> Place | None:
+    """None without a /proc, or with that of another pid namespace. A forked child asks again."""
+    from hashlib import sha256
+
+    try:
+        if os.readlink("/proc/self") != str(own_pid):
+            return None
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text("ascii")
+        namespace = os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return None
+    machine_id = b""
+    with suppress(OSError):
+        machine_id = Path("/etc/machine-id").read_bytes().strip()
+    machine = sha256(machine_id + b":" + os.fsencode(os.uname().nodename)).hexdigest()
+    return Place(machine[:8], boot[:8], str(namespace))
