@@ -23,7 +23,7 @@ mutants: .venv/installed  ## Prove that the cases catch every planted fault
 	$(BIN)/muster mutants
 
 bench: .venv/installed  ## Measure speed beside the baselines
-	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet
+	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -67,7 +67,7 @@ def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), text: str =
         fixture = read_fixture(file)
         for template in fixture.cases:
             try:
-                cases += _expand(fixture, template, only, text)
+                cases += expand(fixture, template, only, text)
             except (ValueError, LookupError) as error:
                 raise SuiteError(f"{file}: case {template.id}: {error}") from None
     for name, count in Counter(case.id for case in cases).items():
@@ -87,7 +87,36 @@ def read_fixture(file: Path) -> Fixture:
         raise SuiteError(f"{file}: not a fixture of format {FORMAT}: {error}") from None
 
 
-def _expand(fixture: Fixture, template: Case, only: Sequence[str], text: str) -> Iterator[Case]:
+def write_fixture(file: Path, fixture: Fixture) -> None:
+    """Puts each step on a line of its own, so that a change makes a small diff."""
+
+    def block(fields: dict[str, Any], indent: str) -> str:
+        nested = {name: fields.pop(name) for name in ("setup", "steps", "cases") if name in fields}
+        text = _encode(fields)[:-1]
+        for name, items in nested.items():
+            lines = (block(item, indent + "  ") if name == "cases" else _encode(item) for item in items)
+            text += f', "{name}": [' + ",".join(f"\n{indent}  {line}" for line in lines) + f"\n{indent}]"
+        return text + "}"
+
+    file.write_text(block(json.loads(json.dumps(fixture, default=_set_fields)), "") + "\n", "utf-8")
+
+
+def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
+    return {
+        name: value for name, value in msgspec.structs.asdict(struct).items() if value or (name, value) == ("table", "")
+    }
+
+
+def _encode(value: Any) -> str:
+    """JSON in which only the characters that cannot be seen are escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def expand(fixture: Fixture, template: Case, only: Sequence[str] = (), text: str = "") -> Iterator[Case]:
+    """The cases that a template stands for, each with its file's setup."""
+    if template.golden and template.examples:
+        raise ValueError("a golden case is recorded as it stands, so it cannot have examples")
     if template.profile not in profiles.NAMES:
         raise ValueError(f"an id begins with its profile, one of {', '.join(profiles.NAMES)}")
     if only and template.profile not in only:

@@ -6,11 +6,13 @@ class SuiteError(Exception):
 
 
 class CaseEnded(Exception):
-    """`details` are labelled blocks of text for the report."""
+    """`details` are labelled blocks of text for the report. A step that judges several rules names the broken one."""
 
-    def __init__(self, message: str, details: dict[str, str] | None = None) -> None:
+    def __init__(self, message: str, details: dict[str, str] | None = None, requirement: str | None = None) -> None:
         super().__init__(message)
         self.details = details or {}
+        self.requirement = requirement
+        self.step = -1
 
 
 class Mismatch(CaseEnded):

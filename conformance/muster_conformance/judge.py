@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 from muster_conformance.adapter import Adapter
 from muster_conformance.cases import Case
@@ -15,11 +15,12 @@ from muster_conformance.protocol import Greeting
 from muster_conformance.requirements import requirements
 from muster_conformance.results import Outcome, Result
 from muster_conformance.scene import TABLE, Scene
+from muster_conformance.text import visible
 
 
 class Judge:
     def __init__(self, launcher: Launcher, strict: bool = False) -> None:
-        self._launcher = launcher
+        self.launcher = launcher
         self._strict = strict
         try:
             self._adapter: Adapter = launcher.greet(launcher.spawn())
@@ -47,20 +48,23 @@ class Judge:
             ending = ended
         return self.result(case, ending, time.monotonic() - began), ending
 
-    def play(self, case: Case) -> None:
-        """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold."""
+    def play(self, case: Case, recording: dict[int, Any] | None = None) -> None:
+        """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold.
+
+        A step whose index is in `recording` compares nothing, and leaves there what it saw.
+        """
         if reason := why_skipped(case, self.greeting):
             raise Skip(reason)
         if not self._adapter.is_running:
-            self._adapter = self._launcher.greet(self._launcher.spawn())
+            self._adapter = self.launcher.greet(self.launcher.spawn())
         self._adapter.take_stderr()
         folder = f"{self._root}/{next(self._numbers)}"
         os.mkdir(folder)
-        scene = Scene(self._launcher, self._adapter, folder)
+        scene = Scene(self.launcher, self._adapter, folder, recording)
         try:
             if case.table is not None:
                 scene.write(TABLE, case.table)
-            for step in case.program:
+            for scene.step, step in enumerate(case.program):
                 step.run(scene)
         except (Allowed, Skip):
             raise
@@ -68,6 +72,7 @@ class Judge:
             if isinstance(ended, AdapterBroke):
                 for adapter in scene.adapters.values():
                     adapter.kill()
+            ended.step = scene.step
             ended.details = scene.evidence() | ended.details
             raise
         except (SuiteError, LookupError) as error:
@@ -82,8 +87,8 @@ class Judge:
             profile=case.profile,
             requirements=case.requirements,
             outcome=self._outcome(case, ending),
-            about=case.about,
-            message=str(ending or ""),
+            about=visible(case.about),
+            message=visible(str(ending or "")),
             details=ending.details if ending else {},
             seconds=round(seconds, 6),
         )

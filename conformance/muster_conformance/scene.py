@@ -23,7 +23,12 @@ from muster_conformance.transcript import Transcript
 MAIN = "main"
 TABLE = "registry.tsv"
 # Above the largest pid of Linux and macOS, so neither is ever a live process.
-CONSTANTS = {"pid": 9_000_001, "other": 9_000_002, "now": 1_772_366_400_000, "stamp": format_stamp(1_772_366_400_000)}
+CONSTANTS: dict[str, Any] = {
+    "pid": 9_000_001,
+    "other": 9_000_002,
+    "now": 1_772_366_400_000,
+    "stamp": format_stamp(1_772_366_400_000),
+}
 
 T = TypeVar("T")
 
@@ -37,8 +42,9 @@ class Pending(msgspec.Struct):
 
 
 class Scene:
-    def __init__(self, launcher: Launcher, adapter: Adapter, folder: str) -> None:
+    def __init__(self, launcher: Launcher, adapter: Adapter, folder: str, recording: dict[int, Any] | None) -> None:
         self.launcher = launcher
+        self.step = 0
         self.adapters = {MAIN: adapter}
         self.variables: dict[str, Any] = {**CONSTANTS, "dir": folder, "path": f"{folder}/{TABLE}"}
         self.remembered: dict[str, bytes | None] = {}
@@ -46,6 +52,7 @@ class Scene:
         self.transcript = Transcript()
         self.callbacks = Callbacks(self)
         self.cleanup = ExitStack()
+        self._recording = recording or {}
         self._lent = adapter
         self._needs_reset = False
         self._pending: dict[tuple[Adapter, int], Pending] = {}
@@ -68,7 +75,9 @@ class Scene:
             raise SuiteError(str(error)) from None
 
     def expect(self, pattern: Any, actual: Any, where: str) -> None:
-        if found := patterns.difference(self.fill(pattern), actual, where):
+        if self.step in self._recording:
+            self._recording[self.step] = templates.literals(actual, self.variables["dir"])
+        elif found := patterns.difference(self.fill(pattern), actual, where):
             raise Mismatch(found)
 
     # Files
@@ -132,7 +141,7 @@ class Scene:
         declared, adapter = operation(op), self.adapters.get(on)
         if declared is None or adapter is None or not adapter.is_running:
             raise SuiteError(f"cannot send {op}: " + (f"no adapter {on} runs" if declared else "no such request"))
-        defaults, required = _signature(declared)
+        defaults, required = signature(declared)
         full = {name: self.variables[name] for name in required if name in self.variables} | defaults
         full.update(args or {})
         self._needs_reset |= declared.keeps_state
@@ -227,7 +236,7 @@ def describe(reply: Reply | None) -> str:
 
 
 @cache
-def _signature(declared: Operation) -> tuple[dict[str, Any], list[str]]:
+def signature(declared: Operation) -> tuple[dict[str, Any], list[str]]:
     """An operation's default arguments, and the names of those without one."""
     fields = msgspec.structs.fields(declared.args)
     defaults = {

@@ -46,3 +46,14 @@ def literal(content: str | bytes) -> str:
     """The template that stands for exactly this text, or these bytes."""
     text = content.decode(errors="surrogateescape") if isinstance(content, bytes) else content
     return re.sub("[\udc80-\udcff]", lambda byte: f"${{0x{ord(byte[0]) - 0xDC00:X}}}", text.replace("${", "${$}{"))
+
+
+def literals(value: Any, folder: str | None = None) -> Any:
+    """The template that stands for exactly this JSON value, wherever the case's `folder` may be."""
+    if isinstance(value, dict):
+        return {literal(key): literals(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [literals(item, folder) for item in value]
+    if isinstance(value, str):
+        return "${dir}".join(map(literal, value.split(folder))) if folder else literal(value)
+    return value

@@ -40,13 +40,29 @@ class OutputFile(click.Path):
     def convert(self, value: str | os.PathLike[str], param: click.Parameter | None, ctx: click.Context | None) -> Path:
         super().convert(value, param, ctx)
         path = Path(value)
-        if not path.exists():
-            try:
-                path.touch()
-                path.unlink()
-            except OSError as error:
-                self.fail(f"cannot write {path}: {error.strerror}. Choose a folder that exists and is writable.")
+        folder = self._must_exist(path.absolute())
+        if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            self.fail(f"cannot write {path}, as {folder} is not a writable folder. Create it, or choose another.")
         return path
+
+    def _must_exist(self, path: Path) -> Path:
+        return path.parent
+
+
+class OutputFolder(OutputFile):
+    """A folder that is made, with its parents, when there is something to put in it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.file_okay, self.dir_okay, self.name = False, True, "dir"
+
+    def _must_exist(self, path: Path) -> Path:
+        return next(parent for parent in (path, *path.parents) if parent.exists())
+
+
+def as_given(strict: bool, planted: str | None, adapter: Sequence[str]) -> list[str]:
+    """The words with which a second command judges the same implementation in the same way."""
+    return ["--strict"] * strict + (["--planted", planted] if planted else ["--", *adapter] if adapter else [])
 
 
 @contextmanager

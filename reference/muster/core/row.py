@@ -70,6 +70,9 @@ class Row(msgspec.Struct, frozen=True, gc=False, eq=False):
         values = tokens.occurrences(self.extra, key)
         return (values[0] or None) if values else None
 
+    def as_json(self) -> dict[str, object]:
+        return {"wid": self.wid, "started_at": self.started_at, "status": self.status, "tokens": self.tokens}
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Row) and self.columns == other.columns
 

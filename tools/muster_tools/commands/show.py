@@ -45,9 +45,7 @@ def _json(table: Table) -> Iterator[bytes]:
     yield b"["
     for index, row in enumerate(table.each_row()):
         yield b",\n" if index else b"\n"
-        yield msgspec.json.encode(
-            {"wid": row.wid, "started_at": row.started_at, "status": row.status, "tokens": row.tokens}
-        )
+        yield msgspec.json.encode(row.as_json())
     yield b"\n]\n"
 
 

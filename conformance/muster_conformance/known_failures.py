@@ -1,0 +1,74 @@
+"""A port's list of the cases that it is known to fail. The list is strict, so it can only tell the truth."""
+
+import re
+from collections.abc import Callable, Iterable
+from fnmatch import filter as matching
+from pathlib import Path
+from typing import NamedTuple
+
+from muster_conformance.errors import SuiteError
+from muster_conformance.results import Result, Run
+from muster_conformance.text import shorten, visible
+
+_HEADING = "# Cases that this port is known to fail: one id or glob on each line."
+_PATTERN = re.compile(r"[\w/.+*?!\[\]-]+", re.ASCII)
+
+
+class Entry(NamedTuple):
+    place: str
+    pattern: str
+    line: str
+
+
+def read_known_failures(file: Path) -> list[Entry]:
+    try:
+        lines = file.read_text("utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise SuiteError(f"{file}: the file is not UTF-8; save it as UTF-8") from None
+    entries = []
+    for number, line in enumerate(lines, 1):
+        if pattern := line.partition("#")[0].strip():
+            if not _PATTERN.fullmatch(pattern):
+                problem = "is not one case id or glob. Put each on its own line, and comments behind a #"
+                raise SuiteError(f"{file}:{number}: '{visible(shorten(pattern, 80))}' {problem}")
+            entries.append(Entry(f"{file}:{number}", pattern, line))
+    return entries
+
+
+def excuse(result: Result, entries: Iterable[Entry]) -> None:
+    """Turns the outcome of a listed case into xfailed or xpassed."""
+    entry = next((entry for entry in entries if matching([result.id], entry.pattern)), None)
+    if entry and result.outcome == "passed":
+        result.outcome, result.message = "xpassed", f"passes, but is listed as a failure at {entry.place}"
+    elif entry and result.outcome != "skipped":
+        result.outcome = "xfailed"
+
+
+def stale_entries(entries: list[Entry], selected: list[str], every_id: Callable[[], list[str]]) -> list[str]:
+    """Complaints about entries that match no case. One for a case outside this run's selection is fine."""
+    unmatched = [entry for entry in entries if not matching(selected, entry.pattern)]
+    known = every_id() if unmatched else []
+    return [
+        f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not matching(known, entry.pattern)
+    ]
+
+
+def write_known_failures(file: Path, run: Run, every_id: list[str]) -> None:
+    """Lists what failed. What the file says of cases that did not run is kept, and so are its comments on the rest."""
+    ran = {result.id for result in run.cases if result.outcome != "skipped"}
+    failing = {
+        result.id: f"{result.id}  # {', '.join(result.requirements)}"
+        for result in run.cases
+        if result.outcome in ("failed", "error", "xfailed")
+    }
+    lines, listed = [_HEADING], set()
+    if file.exists():
+        entries = {entry.line: entry for entry in read_known_failures(file)}
+        lines = []
+        for line in file.read_text("utf-8-sig").splitlines():
+            covered = matching(every_id, entries[line].pattern) if line in entries else None
+            still_true = [name for name in covered or () if name in failing or name not in ran]
+            lines += [line] if covered is None or (covered and still_true == covered) else still_true
+            listed.update(still_true)
+    lines += [line for name, line in failing.items() if name not in listed]
+    file.write_text("".join(line + "\n" for line in lines), "utf-8")
