@@ -103,6 +103,11 @@ class Adapter:
             with suppress(ProcessLookupError, PermissionError):  # macOS gives EPERM for a group of zombies
                 os.killpg(self._process.pid, number)
 
+    def signal_leader(self, number: int) -> None:
+        """Signals only the process that we started, such as a wrapper. `Popen.send_signal` would also reap it."""
+        if self._process.returncode is None:
+            os.kill(self._process.pid, number)
+
     def kill(self) -> None:
         if self.is_running:
             self.signal(signal.SIGKILL)

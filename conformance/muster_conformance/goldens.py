@@ -23,7 +23,7 @@ def rerecord(fixture: Fixture, judge: Judge) -> Fixture:
 
 def _recorded(fixture: Fixture, case: Case, judge: Judge) -> Case:
     first = len(fixture.setup)
-    seen: dict[int, Any] = {first + index: None for index, step in enumerate(case.steps) if "expect" in step}
+    seen = {index: step["expect"] for index, step in enumerate(case.steps, first) if "expect" in step}
     [whole] = expand(fixture, case)
     try:
         judge.play(whole, recording=seen)

@@ -1,6 +1,7 @@
 """Runs cases against one adapter, one at a time, and replaces the adapter when it breaks."""
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -51,7 +52,7 @@ class Judge:
     def play(self, case: Case, recording: dict[int, Any] | None = None) -> None:
         """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold.
 
-        A step whose index is in `recording` compares nothing, and leaves there what it saw.
+        A step whose index is in `recording` does not fail on a difference, but leaves there what it saw.
         """
         if reason := why_skipped(case, self.greeting):
             raise Skip(reason)
@@ -75,7 +76,7 @@ class Judge:
             ended.step = scene.step
             ended.details = scene.evidence() | ended.details
             raise
-        except (SuiteError, LookupError) as error:
+        except (SuiteError, LookupError, re.error) as error:
             raise SuiteError(f"case {case.id} is malformed: {error}") from error
         finally:
             scene.close()

@@ -75,10 +75,10 @@ class Scene:
             raise SuiteError(str(error)) from None
 
     def expect(self, pattern: Any, actual: Any, where: str) -> None:
-        if self.step in self._recording:
-            self._recording[self.step] = templates.literals(actual, self.variables["dir"])
-        elif found := patterns.difference(self.fill(pattern), actual, where):
-            raise Mismatch(found)
+        if found := patterns.difference(self.fill(pattern), actual, where):
+            if self.step not in self._recording:
+                raise Mismatch(found)
+            self._recording[self.step] = templates.literals(_in_the_shape_of(pattern, actual), self.variables["dir"])
 
     # Files
 
@@ -144,6 +144,8 @@ class Scene:
         defaults, required = signature(declared)
         full = {name: self.variables[name] for name in required if name in self.variables} | defaults
         full.update(args or {})
+        if missing := set(required) - full.keys():
+            raise SuiteError(f"{op} needs the argument {min(missing)}")
         self._needs_reset |= declared.keeps_state
         self.transcript.sent(on, op, full)
         self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared)
@@ -233,6 +235,15 @@ def describe(reply: Reply | None) -> str:
     if reply.refused is not None:
         return f"the refusal {show_value(reply.refused)} ({show_value(reply.message or '')})"
     return f"the result {show_value(reply.result)}"
+
+
+def _in_the_shape_of(pattern: Any, actual: Any) -> Any:
+    """Leaves out the fields that the old pattern left out, so that a new recording is no stricter than it was."""
+    if isinstance(pattern, dict) and isinstance(actual, dict) and not any(key.startswith("$") for key in pattern):
+        return {key: _in_the_shape_of(inner, actual.get(key)) for key, inner in pattern.items()}
+    if isinstance(pattern, list) and isinstance(actual, list) and pattern:
+        return [_in_the_shape_of(pattern[min(index, len(pattern) - 1)], item) for index, item in enumerate(actual)]
+    return actual
 
 
 @cache

@@ -61,10 +61,10 @@ class Table:
         fields = _FIRST_FIELDS.findall(b"".join((b"\n", memoryview(self._data)[self._start :])))
         return [field.rstrip(b" \r").decode(errors="replace") for field in fields]
 
-    def append(self, row: Row) -> "Table":
+    def append(self, *rows: Row) -> "Table":
         ends_a_line = len(self._data) == self._start or self._data.endswith(b"\n")
-        line = "\t".join(row.columns).encode() + b"\n"
-        return Table(self._data + (line if ends_a_line else b"\n" + line))
+        lines = "".join("\t".join(row.columns) + "\n" for row in rows).encode()
+        return Table(self._data + (lines if ends_a_line else b"\n" + lines))
 
     def replace(self, *rows: Row) -> "Table":
         """Puts each row in the place of the one with its wid, in one pass. A vanished row stays gone."""

@@ -1,0 +1,92 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from muster import parse_table
+from muster_conformance import profiles
+
+FUZZ = "fuzz", "--profile=registry", "--seed=1", "--strict"
+FUZZED = [name for name in profiles.NAMES if profiles.load(name, "fuzz")]
+
+
+def saved(folder):
+    return [case for file in sorted(folder.glob("muster-findings/*")) for case in json.loads(file.read_text())["cases"]]
+
+
+@pytest.mark.parametrize("profile", FUZZED)
+@pytest.mark.parametrize("port", ["variant", pytest.param("node", marks=pytest.mark.needs("node"))])
+def test_a_correct_port_is_not_blamed(muster, node_adapter, tmp_path, profile, port):
+    adapter = ["--", *node_adapter] if port == "node" else ["--planted=variant"]
+    finished = muster("fuzz", "--profile", profile, "--seed=1", "--strict", "--seconds=2", *adapter)
+    assert finished.returncode == 0, finished.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_finding_is_small_names_its_requirement_and_replays(muster, tmp_path):
+    fault = "--planted=registry/last-token-wins"
+    assert muster(*FUZZ, "--seconds=200", "--first", fault).returncode == 1
+    [case] = saved(tmp_path)
+    assert case["requirements"][0] == "REG-15"
+    assert case["table"].count("\n") == 1
+    assert muster("check", "--strict", "--cases=muster-findings", fault).returncode == 1
+    assert muster("check", "--strict", "--cases=muster-findings").returncode == 0
+
+
+@pytest.mark.needs("node")
+def test_the_search_goes_on_after_a_crash_and_a_hang_and_an_interrupt_keeps_both(root, tmp_path):
+    port = shutil.copytree(root / "conformance/ports/node", tmp_path / "port")
+    (port / "faulty.mjs").write_text("""
+        process.stdin.on("data", (line) => {
+          if (line.includes("registry.summary")) process.exit(3);
+          while (line.includes("02-31") && line.includes("registry.age"));
+        });
+        process.stdin.pause();
+        await import("./adapter.mjs");
+    """)
+    command = [
+        sys.executable,
+        "-m",
+        "muster_tools",
+        *FUZZ,
+        "--seconds=200",
+        "--timeout=2",
+        "--",
+        "node",
+        port / "faulty.mjs",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        awaited = {"exited with status 3", "no reply to registry.age"}
+        for line in run.stdout:
+            awaited = {message for message in awaited if message not in line}
+            if not awaited:
+                run.send_signal(signal.SIGINT)
+                break
+        assert run.communicate()[1] == "muster: interrupted\n"
+    assert {"registry.summary", "registry.age"} <= {case["steps"][-1]["do"] for case in saved(tmp_path)}
+
+
+def test_the_same_seed_writes_the_same_tables_with_their_results(muster, tmp_path):
+    (tmp_path / "mine.tsv").write_text("Mine\t2026-03-01_12:00:00Z\tDONE\tsess=s1\n")
+    for folder in "a", "b":
+        muster("fuzz", "--seed=5", "--count=80", "--corpus=mine.tsv", "--write", folder)
+    a, b = ({file.name: file.read_bytes() for file in (tmp_path / folder).iterdir()} for folder in "ab")
+    assert a == b
+    tables = {data: json.loads(a[name.replace(".tsv", ".json")]) for name, data in a.items() if name.endswith(".tsv")}
+    assert len(tables) == 80
+    assert any(b"Mine" in data for data in tables)
+    assert any(expected["unreadable"] for expected in tables.values())
+    for data, expected in tables.items():
+        assert [row["wid"] for row in expected["rows"]] == [row.wid for row in parse_table(data).rows]
+
+
+@pytest.mark.parametrize(("content", "cause"), [("W1\tt\tDONE\t\n".encode("utf-16"), "UTF-16"), (b"", "no row")])
+def test_a_corpus_that_cannot_serve_is_named(muster, tmp_path, content, cause):
+    (tmp_path / "mine.tsv").write_bytes(content)
+    refused = muster(*FUZZ, "--corpus=.")
+    assert refused.returncode == 2
+    assert "mine.tsv" in refused.stderr
+    assert cause in refused.stderr
