@@ -10,10 +10,14 @@ NAME_BYTES = 255
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|\.{2,}')
 
 
+def is_blank(text: str) -> bool:
+    return not (fold(text[:64], joiner="") or fold(text, joiner=""))  # the start of most texts settles it
+
+
 def short_name(title: str | None, brief: str) -> str:
     """The title, or else the first line of the brief that is not blank, on one line and cut short."""
-    lines = (fold(line, SHORT_NAME_LIMIT, " ") for line in (title or "", *brief.split("\n")))
-    return next(filter(None, lines), "").rstrip(" ")
+    line = next((line for line in (title or "", *brief.split("\n")) if not is_blank(line)), "")
+    return fold(line, SHORT_NAME_LIMIT, " ").strip(" ")
 
 
 def file_name(prefix: str, text: str, suffix: str) -> str:

@@ -9,7 +9,7 @@ from muster.core.ownership import Process, owner_of
 from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.table import Table
-from muster.core.wids import require_free
+from muster.core.wids import TakenWids
 
 _FEW = 16  # up to here, searching the bytes for each wid is quicker than reading every row
 
@@ -35,6 +35,8 @@ def still_as_judged(current: Row, judged: Row) -> bool:
 def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row | Refusal]]:
     """Applies the revisions in order, in one pass. Each gives the row that it made, or why it was refused."""
     rows = _rows_of(table, {revision.judged.wid for revision in revisions if revision.edit})
+    taken: TakenWids | None = None
+    added: list[Row] = []
     changed: dict[str, Row] = {}
     outcomes: list[Row | Refusal] = []
     for revision in revisions:
@@ -43,13 +45,15 @@ def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row
             if revision.edit:
                 row = changed[wid] = revision.edit(_current(rows.get(wid, []), revision.judged))
             else:
-                require_free(table, wid)
-                table = table.append(row := revision.judged)
+                taken = taken or TakenWids(table)
+                taken.take(wid)
+                added.append(row := revision.judged)
         except Refusal as refusal:
             outcomes.append(refusal)
         else:
             rows[wid] = [row]
             outcomes.append(row)
+    table = table.append(*added) if added else table
     return table.replace(*changed.values()) if changed else table, outcomes
 
 

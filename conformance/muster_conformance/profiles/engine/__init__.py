@@ -1,0 +1,1 @@
+"""The engine profile: spec/engine.md."""

@@ -1,0 +1,177 @@
+"""Short forms for the tool calls that most engine cases make, and checks of reports and receipts."""
+
+import os
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from muster.core.deliverables import reports_by_wid
+from muster.core.row import Status
+from muster.core.table import Table
+from muster_conformance.callbacks import Script, responds
+from muster_conformance.errors import Allowed, Mismatch
+from muster_conformance.profiles.engine.messages import Turn, TurnResult
+from muster_conformance.scene import MAIN, TABLE, Scene
+from muster_conformance.steps import Step, step
+from muster_conformance.templates import literal
+from muster_conformance.text import show_value
+
+USUAL_REPLY = "There are 12."
+
+_RECEIPT = re.compile(r"WORKER_(?P<wid>.+?)_(?P<word>DONE|FAILED|STOPPED)(?: .*)?", re.DOTALL)
+_AGREEING = {Status.DONE: ["DONE"], Status.FAILED: ["FAILED"], Status.STOPPED: ["STOPPED", "FAILED"]}
+
+
+@responds(Turn)
+def _turn(_: Scene, __: Turn) -> TurnResult:
+    return TurnResult(reply=USUAL_REPLY)
+
+
+def call_tool(scene: Scene, name: str, given: dict[str, Any], on: str = MAIN) -> dict[str, Any]:
+    present = {key: value for key, value in given.items() if value is not None}
+    output: dict[str, Any] = scene.request("engine.tool", {"name": name, "input": present}, on)["output"]
+    return output
+
+
+class ToolStep(Step, kw_only=True):
+    expect: Any = msgspec.field(default_factory=lambda: {"ok": True})
+    on: str = MAIN
+
+    def judge(self, scene: Scene, name: str, output: dict[str, Any]) -> None:
+        try:
+            scene.expect(self.expect, output, name)
+        except Mismatch as mismatch:
+            mismatch.details[f"what {name} returned"] = show_value(output)
+            raise
+
+
+@step("engine.spawn")
+class Spawn(ToolStep, kw_only=True):
+    """Calls `spawn_worker` with `wid`, a brief and `report_to: "host"`, to which `input` adds; a null removes. Its
+    turn is given `reply` or `error`, or is held. Then it settles, and saves the session's id as `save`. With
+    `or_refused`, a failure at `validate` that leaves the table as it was passes the case.
+    """
+
+    wid: str = "W1"
+    input: dict[str, Any] = {}
+    reply: str | None = USUAL_REPLY
+    error: str | None = None
+    hold: bool = False
+    save: str = "session"
+    or_refused: bool = False
+
+    def run(self, scene: Scene) -> None:
+        if self.hold or self.error is not None or self.reply != USUAL_REPLY:
+            result, error = {"reply": scene.fill(self.reply)}, scene.fill(self.error)
+            then: Literal["hold", "answer"] = "hold" if self.hold else "answer"
+            script = Script(op="engine.turn", when={}, times=1, result=result, error=error, then=then, effect=False)
+            scene.callbacks.scripts.append(script)
+        before = scene.read(TABLE)
+        given = scene.fill({"wid": self.wid, "brief": "Count the files.", "report_to": "host", **self.input})
+        output = call_tool(scene, "spawn_worker", given, self.on)
+        if self.or_refused and output.get("step") == "validate" and scene.read(TABLE) == before:
+            raise Allowed("spawn_worker refused it")
+        self.judge(scene, "spawn_worker", output)
+        if "sessionId" in output:
+            scene.variables[self.save] = output["sessionId"]
+        scene.settle()
+
+
+@step("engine.send")
+class Send(ToolStep, kw_only=True):
+    """Calls `session_send_message`, and settles."""
+
+    target: str = "${session}"
+    content: str = "Hello."
+
+    def run(self, scene: Scene) -> None:
+        given = scene.fill({"target": self.target, "content": self.content})
+        self.judge(scene, "session_send_message", call_tool(scene, "session_send_message", given, self.on))
+        scene.settle()
+
+
+@step("engine.status")
+class AskStatus(ToolStep, kw_only=True):
+    """Calls `worker_status`."""
+
+    wid: str | None = None
+
+    def run(self, scene: Scene) -> None:
+        self.judge(scene, "worker_status", call_tool(scene, "worker_status", {"wid": scene.fill(self.wid)}, self.on))
+
+
+@step("engine.deliver")
+class Deliver(Step):
+    """Gives each of `wids` this deliverable. For `unknown`, it puts a file where the results folder should be."""
+
+    wids: list[str]
+    deliverable: Literal["ok", "failed", "none", "unknown"]
+
+    def run(self, scene: Scene) -> None:
+        if self.deliverable == "unknown":
+            scene.write("results", "Not a folder.\n")
+            return
+        scene.path("results").mkdir(exist_ok=True)
+        for wid in self.wids if self.deliverable != "none" else ():
+            status = "OK" if self.deliverable == "ok" else "ERR: out of quota"
+            scene.write(f"results/{wid}-task.md", f"# Worker {wid}\n\n- status: {status}\n\n## Reply\n")
+
+
+@step("engine.annotate")
+class Annotate(Step):
+    """Adds `words` to the end of the table's last line, as a person might."""
+
+    words: str
+
+    def run(self, scene: Scene) -> None:
+        scene.write(TABLE, literal((scene.read(TABLE) or b"").removesuffix(b"\n")) + f" {self.words}\n")
+
+
+@step("engine.report")
+class CheckReport(Step, kw_only=True):
+    """Checks that `wid` has exactly one report, and matches its text against `expect`."""
+
+    wid: str = "W1"
+    expect: Any
+
+    def run(self, scene: Scene) -> None:
+        wid, folder = scene.fill(self.wid), scene.path("results")
+        names = sorted(os.listdir(folder)) if folder.is_dir() else []
+        own = reports_by_wid(names, [wid]).get(wid, [])
+        if len(own) != 1:
+            raise Mismatch(f"expected one report for {wid}, and the results folder holds {show_value(names)}")
+        scene.expect(self.expect, (folder / own[0]).read_bytes().decode(errors="replace"), own[0])
+
+
+@step("engine.receipts")
+class CheckReceipts(Step):
+    """Settles, polls the session `to`, and matches the contents against `expect`, if given. Each must be a receipt
+    that agrees with its row, and no wid may have two.
+    """
+
+    expect: Any = None
+    to: str = "host"
+    on: str = MAIN
+
+    def run(self, scene: Scene) -> None:
+        scene.settle()
+        messages = scene.request("engine.poll", {"session": scene.fill(self.to)}, self.on)["messages"]
+        lines = [message["content"] for message in messages]
+        check_receipts(lines, Table(scene.read(TABLE) or b""))
+        if self.expect is not None:
+            scene.expect(self.expect, lines, "receipts")
+
+
+def check_receipts(lines: list[str], table: Table) -> None:
+    seen = set()
+    for line in lines:
+        if not (found := _RECEIPT.fullmatch(line)):
+            raise Mismatch(f"expected a receipt, got {show_value(line)}")
+        wid = found["wid"]
+        if wid in seen:
+            raise Mismatch(f"{wid} has a second receipt: {show_value(line)}")
+        seen.add(wid)
+        row = table.find(wid)
+        if not (row and found["word"] in _AGREEING.get(row.status, ())):
+            raise Mismatch(f"the row of {wid} is {row.status if row else 'missing'}, but it sent {show_value(line)}")

@@ -1,0 +1,1 @@
+"""The rules of the engine profile, spec/engine.md."""

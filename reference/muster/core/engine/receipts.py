@@ -1,0 +1,39 @@
+"""The words of a report and of a receipt."""
+
+from muster.core.deliverables import status_line
+from muster.core.edits import REASON_LIMIT
+from muster.core.names import file_name
+from muster.core.numbers import parse_count
+from muster.core.row import Row, Status
+from muster.core.text import fold
+
+REPLY_LIMIT = 200
+HINT = "Your last answer is reported for you when this turn ends, so you need not send it to anyone."
+
+
+def opening(brief: str, report_to: str | None) -> str:
+    """The text of the brief turn."""
+    return f"{brief}\n\n{HINT}" if report_to else brief
+
+
+def report_name(row: Row) -> str:
+    return file_name(f"{row.wid}-", row.get("title") or "", f"-a{parse_count(row.get('retries')) or 0}.md")
+
+
+def report(row: Row, brief: str, reply: str, error: str | None) -> str:
+    """The status comes before anything that a user or an agent wrote, so nothing can forge it."""
+    status = status_line(None if error is None else fold(error, REASON_LIMIT, " "))
+    header = f"# Worker {row.wid}\n\n{status}\n- started_at: {row.started_at}\n"
+    ending = f"## Reply\n\n{reply}" if error is None else f"## Error\n\n{error}"
+    return f"{header}\n## Brief\n\n{brief}\n\n{ending}\n"
+
+
+def receipt(row: Row, reason: str = "", report_path: str = "", reply: str = "") -> str:
+    """The line that tells of a verdict. It is made from the terminal row, and so cannot contradict it."""
+    words = [f"WORKER_{fold(row.wid)}_{row.status}", {Status.DONE: "OK", Status.FAILED: "ERR"}.get(row.status)]
+    words.append(fold(reason, REASON_LIMIT, " "))
+    if report_path:
+        words.append(f"(report: {fold(report_path, joiner=' ')})")
+    if answer := fold(reply, REPLY_LIMIT + 1, " "):
+        words.append(f"答复: {answer[:REPLY_LIMIT]}{'…' * (len(answer) > REPLY_LIMIT)}")
+    return " ".join(filter(None, words))

@@ -1,0 +1,92 @@
+"""What an engine writes in a row, and what it makes of the rows that it finds."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from muster.core import tokens
+from muster.core.edits import after_event, with_tokens
+from muster.core.engine.arguments import Spawn
+from muster.core.engine.sessions import Session, Sessions
+from muster.core.names import short_name
+from muster.core.ownership import Process, is_own, own_rows, owner_of
+from muster.core.row import Row, Status
+from muster.core.stamps import format_stamp
+from muster.core.table import Table
+from muster.core.text import fold
+from muster.core.wids import require_free
+
+BRIEF_TOKEN_LIMIT = 60
+
+
+class Identity:
+    """Who an engine is. One process may run an engine for each of several hosts."""
+
+    def __init__(self, process: Process, host: str | None) -> None:
+        self.process = process
+        self.host = host
+
+    def may_hold(self, row: Row) -> bool:
+        return row.get("host") in (None, self.host)
+
+    def owns(self, row: Row) -> bool:
+        return is_own(row, self.process) and self.may_hold(row)
+
+    def rows_in(self, table: Table) -> list[Row]:
+        return list(filter(self.may_hold, own_rows(table, self.process)))
+
+
+def worker_session(session_id: str, task: Spawn) -> Session:
+    title = f"{task.wid}·{fold(short_name(task.title, task.brief))}"
+    return Session(session_id, title, task.workspace, task.provider, task.model, task.reasoning_effort)
+
+
+def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: int) -> Row:
+    require_free(Table(), task.wid)  # whether it is safe; whether it is taken is asked under the lock
+    values = {
+        **me.process.tokens(),
+        **_attempt(session_id, is_driven),
+        "host": me.host,
+        "report_to": task.report_to,
+        "provider": task.provider,
+        "model": task.model,
+        "effort": task.reasoning_effort,
+        "ws": task.workspace,
+        "title": short_name(task.title, task.brief),
+        "brief": fold(task.brief, BRIEF_TOKEN_LIMIT),
+    }
+    extra = tokens.write("", {key: value for key, value in values.items() if value})
+    return Row.of(task.wid, format_stamp(now), Status.RUNNING, extra)
+
+
+def respawned(row: Row, session_id: str, now: int) -> Row:
+    """An engine's session is ready at once, so the row is never seen as PROVISIONING."""
+    return with_tokens(after_event(after_event(row, "retry", now), "start", now), _attempt(session_id, True))
+
+
+def adoptable(table: Table, me: Identity, sessions: Sessions, is_alive: Callable[[Process], bool]) -> list[Row]:
+    """The rows whose sessions an earlier run of this engine made."""
+    rows = [row for row in table.rows if sessions.is_issued_here(row.get("sess") or "")]
+    uses = Counter(row.get("sess") for row in rows)
+
+    def is_in_use_elsewhere(row: Row) -> bool:
+        owner = owner_of(row)
+        return bool(owner and not me.owns(row) and is_alive(owner))
+
+    return [row for row in rows if me.may_hold(row) and uses[row.get("sess")] == 1 and not is_in_use_elsewhere(row)]
+
+
+def session_of(row: Row) -> Session:
+    get = row.tokens.get
+    title = f"{row.wid}·{get('title', '')}"
+    return Session(get("sess", ""), title, get("ws"), get("provider"), get("model"), get("effort"))
+
+
+def view(row: Row, is_inherited: bool = False) -> dict[str, Any]:
+    values = row.tokens
+    shown = {key: values.get(key) for key in ("sess", "title", "ws", "driven", "state", "ended_at", "fail")}
+    return {"wid": row.wid, "started_at": row.started_at, "status": str(row.status), **shown, "inherited": is_inherited}
+
+
+def _attempt(session_id: str, is_driven: bool) -> dict[str, str]:
+    return {"sess": session_id, "driven": "yes" if is_driven else "no", "state": "in-turn" if is_driven else ""}

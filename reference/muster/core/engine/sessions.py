@@ -1,0 +1,85 @@
+"""The sessions of one process, and how a name finds one."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from muster.core.refusal import Refusal
+from muster.core.table import Table
+
+_NUMBER = "([0-9]{1,15})"
+
+
+class Session(msgspec.Struct, frozen=True, gc=False):
+    id: str
+    title: str | None = None
+    workspace: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+class Ambiguous(Refusal):
+    def __init__(self, target: str, candidates: Sequence[Session]) -> None:
+        super().__init__("ambiguous", f"{len(candidates)} sessions match {target!r}: use the id of one")
+        self.candidates = candidates
+
+
+class Sessions:
+    def __init__(self, prefix: str = "session-") -> None:
+        self._prefix = prefix
+        self._id = re.compile(re.escape(prefix) + _NUMBER)
+        self._next = 0
+        self._by_id: dict[str, Session] = {}
+        self._by_name: dict[tuple[str, str | None], dict[str, Session]] = {}
+
+    def __contains__(self, session_id: str) -> bool:
+        return session_id in self._by_id
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def is_issued_here(self, session_id: str) -> bool:
+        """Whether this id has the form that `new_id` gives."""
+        return bool(self._id.fullmatch(session_id))
+
+    def new_id(self) -> str:
+        while (session_id := f"{self._prefix}{self._next}") in self._by_id:
+            self._next += 1
+        self._next += 1
+        return session_id
+
+    def reserve(self, table: Table) -> None:
+        """Moves the counter past every id in the table, whoever's row it is and whether or not it is readable."""
+        numbers = re.findall(rf"[ \t]sess={self._id.pattern}(?![^ \t\r\n])".encode(), table.to_bytes())
+        self._next = max(self._next, max(map(int, numbers), default=-1) + 1)
+
+    def add(self, session: Session) -> Session:
+        self.remove(session.id)
+        self._by_id[session.id] = session
+        for name in _names(session):
+            self._by_name.setdefault(name, {})[session.id] = session
+        return session
+
+    def remove(self, session_id: str) -> None:
+        if session := self._by_id.pop(session_id, None):
+            for name in _names(session):
+                del self._by_name[name][session_id]
+                if not self._by_name[name]:
+                    del self._by_name[name]
+
+    def resolve(self, target: str) -> Session:
+        """The session with this id, or else the only one with this title, or else with this workspace."""
+        if target in self._by_id:
+            return self._by_id[target]
+        matches = self._by_name.get(("title", target)) or self._by_name.get(("workspace", target))
+        if not matches:
+            raise Refusal("no-session", f"no session matches {target!r}")
+        if len(matches) > 1:
+            raise Ambiguous(target, list(matches.values()))
+        return next(iter(matches.values()))
+
+
+def _names(session: Session) -> list[tuple[str, str | None]]:
+    return [name for name in (("title", session.title), ("workspace", session.workspace)) if name[1]]

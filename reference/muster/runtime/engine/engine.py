@@ -1,0 +1,250 @@
+"""The workers of one host: it starts them, and sees that each gets exactly one verdict."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Self
+
+from muster.core import tokens
+from muster.core.edits import after_event
+from muster.core.engine import receipts, rounds, rows
+from muster.core.engine.arguments import Spawn
+from muster.core.engine.sessions import Session, Sessions
+from muster.core.liveness import Liveness
+from muster.core.names import well_formed
+from muster.core.ownership import Process
+from muster.core.refusal import Refusal
+from muster.core.revisions import Revision
+from muster.core.row import Row
+from muster.core.text import fold
+from muster.runtime import processes
+from muster.runtime.clock import wall_clock
+from muster.runtime.engine.drivers import Agent, Drivers
+from muster.runtime.engine.errands import Errands
+from muster.runtime.engine.ledger import Ledger
+from muster.runtime.engine.mailbox import DEFAULT_CAP, Mailbox, Message
+from muster.runtime.engine.recovery import recover
+from muster.runtime.engine.reports import Reporter
+from muster.runtime.logs import LINE_LIMIT, Log
+from muster.runtime.store import FileStore, Store
+
+SHUTDOWN_PATIENCE = 3.0
+
+_logger = logging.getLogger("muster.engine")
+
+
+@dataclass(slots=True)
+class Worker:
+    """One attempt at a task, held until its verdict. While it `is_attended`, a verdict is sure to come."""
+
+    task: Spawn
+    row: Row
+    is_attended: bool
+    is_decided: bool = False
+
+
+class Engine:
+    """Keeps `registry.tsv` and `results/` in `folder`. Without an `agent`, it only registers workers.
+
+    Use it as `async with Engine(…) as engine`, from one event loop.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        agent: Agent | None = None,
+        *,
+        store: Store | None = None,
+        host: str | None = "host",
+        prefix: str = "session-",
+        mailbox_cap: int | None = DEFAULT_CAP,
+        alerts_log: str | Path | None = None,
+        process: Process | None = None,
+        clock: Callable[[], int] = wall_clock,
+        liveness: Callable[[Process], Liveness] = processes.liveness,
+    ) -> None:
+        tokens.write("", {"host": host or "", "sess": f"{prefix}0"})  # refuses what no row could hold
+        self.agent = agent
+        self.clock = clock
+        self.liveness = liveness
+        self.me = rows.Identity(process or processes.this_process(), host)
+        self.sessions = Sessions(prefix)
+        self.mailbox = Mailbox(mailbox_cap)
+        self.errands = Errands()
+        self.ledger = Ledger(store or _table_in(Path(folder)), self.errands, self.alert, self._lost)
+        self.reporter = Reporter(Path(folder, "results").absolute(), self.sessions, self.mailbox)
+        self.drivers = Drivers(self.mailbox, self._driver_exited, self.alert)
+        self.workers: dict[str, Worker] = {}  # by session id
+        self.inherited: set[str] = set()
+        self.is_released = False
+        self._alerts = Log(alerts_log)
+        if host:
+            self.sessions.add(Session(host))
+
+    async def __aenter__(self) -> Self:
+        await self.load()
+        await recover(self)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.shutdown()
+
+    async def load(self) -> None:
+        """Makes the sessions of earlier runs addressable again. It writes nothing."""
+        table, liveness = await self.ledger.load(), cache(self.liveness)
+        self.sessions.reserve(table)
+        for row in rows.adoptable(table, self.me, self.sessions, lambda owner: liveness(owner) == "alive"):
+            self.sessions.add(rows.session_of(row))
+            self.inherited.add(row.wid)
+
+    async def spawn(self, task: Spawn) -> Session:
+        """Returns once the row is saved, or owed. The brief turn runs in the background."""
+        self.require_open()
+        session_id, is_driven = self.sessions.new_id(), self.agent is not None
+        row = rows.new_row(task, session_id, is_driven, self.me, self.clock())
+        worker = self.workers[session_id] = Worker(task, row, is_attended=True)
+        return await self.errands.start(self._admit(session_id, worker, self.ledger.commit(Revision(row))))
+
+    def send(self, target: str, content: str, sender: str = "") -> Session:
+        session = self.sessions.resolve(target)
+        self.mailbox.send(session.id, Message(content, sender))
+        return session
+
+    async def stop(self, wid: str, reason: str = "") -> Row:
+        """Calls off a task. Its session stays addressable."""
+        row = (await self.ledger.read()).find(wid)
+        if not (row and self.me.owns(row)):
+            raise Refusal("not-found", f"this engine has no worker {wid!r}")
+        return await self.errands.start(self._stop(row, reason))
+
+    def stop_driver(self, session_id: str) -> None:
+        self._abandon(session_id, "driver-exited: stopped")
+        self.drivers.stop(session_id)
+
+    def release_session(self, session_id: str) -> None:
+        """Forgets a session, its unread mail and its driver. Its row stays."""
+        self._abandon(session_id, "driver-exited: session-gone")
+        self.drivers.stop(session_id)
+        self.sessions.remove(session_id)
+        self.mailbox.purge(session_id)
+
+    async def shutdown(self) -> None:
+        """Fails the rows that are still RUNNING, stops every driver and releases the mailbox."""
+        self.is_released = True
+        for worker in self.workers.values():
+            worker.is_decided = True
+        await self.errands.finished()
+        await asyncio.gather(self.errands.start(self._fail_the_rest()), self.drivers.stop_all(SHUTDOWN_PATIENCE))
+        self.ledger.stop_retrying()
+        self.mailbox.release()
+        self.workers.clear()
+        if self.ledger.trouble:
+            self.alert(f"changes were not saved before shutdown: {self.ledger.trouble}")
+
+    def require_open(self) -> None:
+        if self.is_released:
+            raise Refusal("released", "registry released")
+
+    # For the watchdog and for recovery
+
+    def begin(self, task: Spawn, row: Row) -> Session:
+        """Makes the session that a new or respawned row names, and drives it if there is an agent."""
+        session = self.sessions.add(rows.worker_session(row.get("sess") or "", task))
+        agent = None if self.is_released else self.agent
+        worker = self.workers[session.id] = Worker(task, row, is_attended=agent is not None)
+        if agent:
+            opening = receipts.opening(task.brief, task.report_to)
+            self.drivers.start(agent, session, opening, partial(self._conclude, worker))
+        return session
+
+    def announce(self, row: Row, reason: str = "", report: str = "", reply: str = "") -> None:
+        try:
+            self.reporter.send_receipt(row, reason, report, reply)
+        except Refusal as refusal:
+            self.alert(f"{row.wid} is {row.status}, but its receipt was not delivered: {refusal}")
+
+    def alert(self, *events: str) -> None:
+        self._alerts.write(self.clock(), *events)
+        for event in events:
+            _logger.warning("%s", fold(well_formed(event), LINE_LIMIT, " "))
+
+    # The lifecycle
+
+    async def _admit(self, session_id: str, worker: Worker, saved: "asyncio.Future[list[Row | Refusal]]") -> Session:
+        try:
+            [outcome] = await saved
+        finally:
+            del self.workers[session_id]
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return self.begin(worker.task, outcome)
+
+    async def _conclude(self, worker: Worker, reply: str, error: str | None) -> None:
+        if not worker.is_decided:
+            worker.is_decided = True
+            await self.errands.start(self._report_and_close(worker, reply, error))
+
+    async def _report_and_close(self, worker: Worker, reply: str, error: str | None) -> None:
+        """The report comes first, so that after a crash at any point recovery reaches the same verdict."""
+        report = ""
+        if worker.task.report_to:
+            write = self.reporter.write_report
+            try:
+                report = await asyncio.to_thread(write, worker.row, worker.task.brief, reply, error)
+            except (OSError, UnicodeError) as trouble:
+                self.alert(f"the report of {worker.row.wid} was not written: {trouble}")
+                error = error or well_formed(f"receipt-not-written: {trouble}")
+        await self._close_attempt(worker, "finish" if error is None else "fail", error or "", report, reply)
+
+    def _abandon(self, session_id: str, reason: str) -> None:
+        worker = self.workers.get(session_id)
+        if worker and worker.is_attended and not worker.is_decided and not self.is_released:
+            worker.is_decided = True
+            self.errands.start(self._close_attempt(worker, "fail", reason))
+
+    def _driver_exited(self, session_id: str) -> None:
+        self._abandon(session_id, "driver-exited: stopped")
+
+    async def _close_attempt(self, worker: Worker, event: str, reason: str, report: str = "", reply: str = "") -> None:
+        [outcome] = await self._finalize([worker.row], event, reason, report, reply)
+        self.workers.pop(worker.row.get("sess") or "", None)
+        if isinstance(outcome, Refusal) and not self.is_released:
+            self.alert(f"a verdict on {worker.row.wid} was dropped: {outcome}")
+
+    async def _stop(self, row: Row, reason: str) -> Row:
+        [outcome] = await self._finalize([row], "stop", reason)
+        if isinstance(outcome, Refusal):
+            raise outcome
+        if worker := self.workers.pop(session_id := row.get("sess") or "", None):
+            worker.is_decided = True
+        self.drivers.stop(session_id)
+        return outcome
+
+    async def _fail_the_rest(self) -> None:
+        await self._finalize(rounds.running(self.me.rows_in(await self.ledger.read())), "fail", "registry-shutdown")
+
+    async def _finalize(
+        self, judged: list[Row], event: str, reason: str, report: str = "", reply: str = ""
+    ) -> list[Row | Refusal]:
+        """Only the verdict that takes effect is announced."""
+        close = partial(after_event, event=event, now=self.clock(), reason=reason)
+        outcomes = await self.ledger.commit(*(Revision(row, close) for row in judged))
+        for outcome in outcomes:
+            if isinstance(outcome, Row):
+                self.announce(outcome, reason, report, reply)
+        return outcomes
+
+    def _lost(self, revision: Revision, refusal: Refusal) -> None:
+        """While a change waited in memory, another process got there first."""
+        self.alert(f"an unsaved change to {revision.judged.wid} was dropped: {refusal}")
+        if worker := self.workers.pop(session_id := revision.judged.get("sess") or "", None):
+            worker.is_decided = True
+        self.release_session(session_id)
+
+
+def _table_in(folder: Path) -> Store:
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileStore(folder.absolute() / "registry.tsv")

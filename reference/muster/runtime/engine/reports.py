@@ -1,0 +1,31 @@
+"""Leaves a worker's report in the results folder, and its receipt in a mailbox."""
+
+from pathlib import Path
+
+from muster.core.engine import receipts
+from muster.core.engine.sessions import Sessions
+from muster.core.names import well_formed
+from muster.core.row import Row
+from muster.runtime.engine.mailbox import Mailbox, Message
+from muster.runtime.files import replace_file
+
+
+class Reporter:
+    def __init__(self, results: Path, sessions: Sessions, mailbox: Mailbox) -> None:
+        self.results = results
+        self._sessions = sessions
+        self._mailbox = mailbox
+
+    def write_report(self, row: Row, brief: str, reply: str, error: str | None) -> str:
+        """Blocks until the whole file is in place, and returns its name. Raises `OSError` if it cannot be."""
+        name = receipts.report_name(row)
+        self.results.mkdir(parents=True, exist_ok=True)
+        replace_file(self.results / name, receipts.report(row, brief, reply, error).encode())
+        return name
+
+    def send_receipt(self, row: Row, reason: str = "", report: str = "", reply: str = "") -> None:
+        """Tells the recipient that a terminal row names, if any. Raises `Refusal` if it cannot be reached."""
+        if recipient := row.get("report_to"):
+            path = well_formed(f"{self.results.name}/{report}") if report else ""
+            message = Message(receipts.receipt(row, reason, path, reply), row.wid, is_receipt=True)
+            self._mailbox.send(self._sessions.resolve(recipient).id, message)

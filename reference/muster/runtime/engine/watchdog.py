@@ -1,0 +1,121 @@
+"""Looks after the own RUNNING rows that no driver will close. The host decides whether to mount it."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+from muster.core.deliverables import NOTHING, Deliverable
+from muster.core.engine import rounds, rows
+from muster.core.engine.rounds import Decision
+from muster.core.revisions import Revision
+from muster.core.row import Row
+from muster.core.verdicts import age_of, judge, retry_of
+from muster.runtime.engine.engine import Engine
+from muster.runtime.logs import Log
+from muster.runtime.results import find_deliverables
+
+_WORRYING = frozenset({"not-ours", "probe-error", "age-unknown"})
+
+
+class Watchdog:
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        interval_ms: int = 30_000,
+        grace_ms: int = 600_000,
+        max_retries: int = 2,
+        watcher_log: str | Path | None = None,
+    ) -> None:
+        self._engine = engine
+        self._interval_ms = interval_ms
+        self._grace_ms = grace_ms
+        self._max_retries = max_retries
+        self._log = Log(watcher_log)
+        self._one_round = asyncio.Lock()
+        self._last_rules: dict[str, str] = {}
+        self._timer: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        """Runs a round after each interval, until `stop` or the engine's shutdown."""
+        self._timer = self._timer or asyncio.create_task(self._repeat())
+
+    def stop(self) -> None:
+        """A round in progress still finishes."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    async def tick(self) -> list[Decision]:
+        """Runs one round, and returns what was decided for each row."""
+        return await self._engine.errands.start(self._round())
+
+    async def _repeat(self) -> None:
+        while not self._engine.is_released:
+            await asyncio.sleep(self._interval_ms / 1000)
+            await self.tick()
+
+    async def _round(self) -> list[Decision]:
+        async with self._one_round:
+            if self._engine.is_released:
+                return []
+            await self._engine.ledger.commit()
+            decisions = await self._carry_out(await self._decide())
+            self._record(decisions)
+            return decisions
+
+    async def _decide(self) -> list[Decision]:
+        engine = self._engine
+        table = await engine.ledger.read()
+        own, repeated = rounds.running(engine.me.rows_in(table)), rounds.repeated_wids(table)
+        # Life is read before the folder: a worker that ends in between has left its report by then.
+        workers = [engine.workers.get(row.get("sess") or "") for row in own]
+        ended = {row.wid for row, worker in zip(own, workers, strict=True) if not (worker and worker.is_attended)}
+        found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, ended)
+        now = engine.clock()
+
+        def decide(row: Row, has_brief: bool, deliverable: Deliverable) -> Decision:
+            rule = judge(
+                "other" if row.wid in repeated else "own",
+                "ended" if row.wid in ended else "running",
+                deliverable.outcome,
+                age_of(row, now, self._grace_ms),
+                retry_of(row.get("retries"), self._max_retries, has_brief, engine.agent is not None),
+                False,
+            )
+            return Decision(row, rule, deliverable)
+
+        return [
+            decide(row, bool(worker), found.get(row.wid, NOTHING)) for row, worker in zip(own, workers, strict=True)
+        ]
+
+    async def _carry_out(self, decisions: list[Decision]) -> list[Decision]:
+        """Saves all the changes in one write. Returns the decisions that still hold."""
+        engine, now = self._engine, self._engine.clock()
+        actions = [decision for decision in decisions if decision.is_verdict or decision.rule.then == "retry"]
+        outcomes = await engine.ledger.commit(*(self._revision(action, now) for action in actions))
+        overtaken = set()
+        for action, outcome in zip(actions, outcomes, strict=True):
+            if not isinstance(outcome, Row):
+                overtaken.add(action.row.wid)
+                continue
+            worker = engine.workers.pop(session_id := action.row.get("sess") or "", None)
+            engine.release_session(session_id)
+            if action.is_verdict:
+                engine.announce(outcome, action.reason, action.deliverable.name)
+            elif worker:
+                engine.begin(worker.task, outcome)
+        return [decision for decision in decisions if decision.row.wid not in overtaken]
+
+    def _revision(self, action: Decision, now: int) -> Revision:
+        if action.is_verdict:
+            return Revision(action.row, partial(action.close, now=now))
+        return Revision(action.row, partial(rows.respawned, session_id=self._engine.sessions.new_id(), now=now))
+
+    def _record(self, decisions: list[Decision]) -> None:
+        """A row that is left alone for the same reason as in the last round is not news."""
+        before = self._last_rules
+        self._last_rules = {each.row.wid: each.rule.name for each in decisions if each.rule.then != "retry"}
+        news = [each for each in decisions if before.get(each.row.wid) != each.rule.name]
+        self._log.write(self._engine.clock(), *map(str, news))
+        self._engine.alert(*(str(each) for each in news if each.rule.then == "fail" or each.rule.name in _WORRYING))
