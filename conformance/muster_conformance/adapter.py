@@ -12,7 +12,7 @@ import signal
 import subprocess
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,11 +26,15 @@ _MAX_LINE_BYTES = 64 << 20
 _STDERR_BYTES = 4096
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
+Trace = Callable[[str], None]
+
 
 class Adapter:
     greeting: Greeting
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str] | None = None, trace: Trace | None = None
+    ) -> None:
         pipe = subprocess.PIPE
         try:
             self._process = process = subprocess.Popen(
@@ -55,6 +59,7 @@ class Adapter:
         self._lines: deque[bytes] = deque()
         self._open_requests: set[int] = set()
         self._last_id = 0
+        self._trace = trace
 
     @property
     def is_running(self) -> bool:
@@ -81,7 +86,9 @@ class Adapter:
         return self._last_id
 
     def send(self, message: dict[str, Any]) -> None:
-        self._unsent += _encode(message).encode() + b"\n"
+        line = _encode(message).encode() + b"\n"
+        self._show(">", line)
+        self._unsent += line
         self._write()
 
     def receive(self) -> Reply | Call | None:
@@ -176,6 +183,11 @@ class Adapter:
         status = self._process.returncode
         return f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
 
+    def _show(self, mark: str, *chunks: bytes) -> None:
+        if self._trace:
+            for line in b"\n".join(chunks).splitlines():
+                self._trace(f"{self._process.pid} {mark} {line.decode(errors='surrogateescape')}")
+
     def _write(self) -> None:
         try:
             del self._unsent[: self._input.write(self._unsent) or 0]
@@ -190,11 +202,13 @@ class Adapter:
         if not chunk:
             self._readable = [other for other in self._readable if other != descriptor]
         elif descriptor == self._errors.fileno():
+            self._show("!", chunk)
             self._stderr = (self._stderr + chunk)[-_STDERR_BYTES:]
         else:
             self._partial_line += chunk
             if b"\n" in chunk:
                 *lines, rest = bytes(self._partial_line).split(b"\n")
+                self._show("<", *lines)
                 self._lines += lines
                 self._partial_line[:] = rest
             elif len(self._partial_line) > _MAX_LINE_BYTES:

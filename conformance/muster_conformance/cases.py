@@ -1,6 +1,7 @@
 """Loads cases from fixture files. spec/cases.md defines the format."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -74,6 +75,14 @@ def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), text: str =
         if count > 1:
             raise SuiteError(f"{count} cases have the id {name}")
     return cases
+
+
+def shard(cases: list[Case], part: str) -> list[Case]:
+    """The cases of shard `I/N`. They are dealt out in turn, so that slow neighbours are spread."""
+    found = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", part)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise SuiteError(f"{part!r} is not a shard; write I/N, with I from 1 to N, such as 2/4")
+    return cases[int(found[1]) - 1 :: int(found[2])]
 
 
 def fixture_files(paths: Iterable[Path]) -> list[Path]:

@@ -1,11 +1,12 @@
 """A port's list of the cases that it is known to fail. The list is strict, so it can only tell the truth."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import filter as matching
 from pathlib import Path
 from typing import NamedTuple
 
+from muster_conformance.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.results import Result, Run
 from muster_conformance.text import shorten, visible
@@ -44,31 +45,40 @@ def excuse(result: Result, entries: Iterable[Entry]) -> None:
         result.outcome = "xfailed"
 
 
-def stale_entries(entries: list[Entry], selected: list[str], every_id: Callable[[], list[str]]) -> list[str]:
+def stale_entries(entries: list[Entry], selected: list[Case], paths: Sequence[Path]) -> list[str]:
     """Complaints about entries that match no case. One for a case outside this run's selection is fine."""
-    unmatched = [entry for entry in entries if not matching(selected, entry.pattern)]
-    known = every_id() if unmatched else []
+    ids = [case.id for case in selected]
+    unmatched = [entry for entry in entries if not matching(ids, entry.pattern)]
+    ids = _every_id(paths) if unmatched else []
     return [
-        f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not matching(known, entry.pattern)
+        f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not matching(ids, entry.pattern)
     ]
 
 
-def write_known_failures(file: Path, run: Run, every_id: list[str]) -> None:
+def _every_id(paths: Sequence[Path]) -> list[str]:
+    return list({case.id: None for case in load_cases() + (load_cases(paths) if paths else [])})
+
+
+def write_known_failures(file: Path, run: Run, paths: Sequence[Path]) -> None:
     """Lists what failed. What the file says of cases that did not run is kept, and so are its comments on the rest."""
     ran = {result.id for result in run.cases if result.outcome != "skipped"}
+    skipped = {result.id for result in run.cases} - ran
     failing = {
         result.id: f"{result.id}  # {', '.join(result.requirements)}"
         for result in run.cases
-        if result.outcome in ("failed", "error", "xfailed")
+        if result.outcome in ("failed", "error", "warned")
     }
     lines, listed = [_HEADING], set()
     if file.exists():
         entries = {entry.line: entry for entry in read_known_failures(file)}
-        lines = []
+        lines, every_id = [], _every_id(paths)
         for line in file.read_text("utf-8-sig").splitlines():
             covered = matching(every_id, entries[line].pattern) if line in entries else None
             still_true = [name for name in covered or () if name in failing or name not in ran]
-            lines += [line] if covered is None or (covered and still_true == covered) else still_true
+            if covered is None or (covered and still_true == covered):
+                lines.append(line)
+            else:  # a glob that no longer holds is spelled out, less the cases that this port cannot run
+                lines += [failing.get(name, name) for name in still_true if name not in skipped]
             listed.update(still_true)
     lines += [line for name, line in failing.items() if name not in listed]
     file.write_text("".join(line + "\n" for line in lines), "utf-8")

@@ -5,16 +5,17 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from muster_conformance.adapter import Adapter
+from muster_conformance.adapter import Adapter, Trace
 from muster_conformance.errors import AdapterBroke
 
 DEFAULT_TIMEOUT = 5.0
 
 
 class Launcher:
-    def __init__(self, command: Sequence[str], timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(self, command: Sequence[str], timeout: float = DEFAULT_TIMEOUT, trace: Trace | None = None) -> None:
         self.command = list(command)
         self.timeout = timeout
+        self._trace = trace
         self._adapters: list[Adapter] = []
         self._stopped = False
         self._guard = threading.Lock()
@@ -24,7 +25,7 @@ class Launcher:
         with self._guard:
             if self._stopped:
                 raise AdapterBroke("the run was stopped")
-            adapter = Adapter([*wrapper, *self.command], env)
+            adapter = Adapter([*wrapper, *self.command], env, self._trace)
             self._adapters = [other for other in self._adapters if other.is_running] + [adapter]
         return adapter
 

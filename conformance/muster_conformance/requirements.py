@@ -36,5 +36,6 @@ def requirements() -> dict[str, Requirement]:
         if chapter.exists():
             for name, level, title, text in _SECTION.findall(chapter.read_text("utf-8")):
                 prose = re.sub(r"<!--.*-->\n|```mermaid[^`]*```\n", "", text).strip()
+                prose = re.sub(r"\[([^]]+)]\([^)]+\)", r"\1", prose)  # a link leads nowhere from a report
                 found[name] = Requirement(name, level, title, prose, profile)
     return found

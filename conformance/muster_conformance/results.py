@@ -1,13 +1,14 @@
 """What a run found. Every report is drawn from these values, and `--json` writes them as they are."""
 
 from collections import Counter
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 from muster_conformance.protocol import Greeting
 
 Outcome = Literal["passed", "failed", "warned", "error", "skipped", "xfailed", "xpassed"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING: tuple[Outcome, ...] = ("failed", "error", "xpassed")
 
 
@@ -19,6 +20,7 @@ class Result(msgspec.Struct, kw_only=True):
     about: str = ""
     message: str = ""
     details: dict[str, str] = {}
+    repeat: str = ""
     seconds: float = 0
 
 

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from muster_conformance.cases import load_cases
+from muster_conformance.launcher import Launcher
 from muster_conformance.runner import run_cases
 
 pytestmark = pytest.mark.needs("node")
@@ -32,7 +33,7 @@ def test_data_cases(measure, node_adapter, kind):
     cases = [msgspec.structs.replace(case, id=f"{case.id}/{copy}") for copy in range(25) for case in chosen]
     measure(
         f"Data cases through the Node adapter ({kind}); goal 5,000/s",
-        lambda: run_cases(cases, node_adapter),
+        lambda: run_cases(cases, Launcher(node_adapter)),
         baseline=lambda: echo_loop(len(cases)),
         goal=1 / 8,
         items=len(cases),

@@ -1,19 +1,18 @@
 """JUnit XML, which CI services show as a list of tests."""
 
 from collections import Counter
-from collections.abc import Callable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from click import unstyle
 
 from muster_conformance.reports.terminal import explain
-from muster_conformance.results import Result, Run
+from muster_conformance.results import Run
 from muster_conformance.text import visible
 
 _TAGS = {"failed": "failure", "xpassed": "failure", "error": "error", "skipped": "skipped", "xfailed": "skipped"}
 
 
-def junit(run: Run, repeat: Callable[[Result], str]) -> str:
+def junit(run: Run) -> str:
     root = Element("testsuites", name=visible(run.adapter.name), time=str(run.seconds))
     for profile in dict.fromkeys(result.profile for result in run.cases):
         suite = SubElement(root, "testsuite", name=profile)
@@ -22,9 +21,9 @@ def junit(run: Run, repeat: Callable[[Result], str]) -> str:
                 case = SubElement(suite, "testcase", classname=profile, name=result.id, time=f"{result.seconds:.6f}")
                 if result.outcome in _TAGS:
                     child = SubElement(case, _TAGS[result.outcome], type=result.outcome, message=result.message)
-                    child.text = None if child.tag == "skipped" else unstyle(explain(result, repeat(result)))
+                    child.text = None if child.tag == "skipped" else unstyle(explain(result))
                 elif result.outcome == "warned":
-                    SubElement(case, "system-out").text = unstyle(explain(result, repeat(result)))
+                    SubElement(case, "system-out").text = unstyle(explain(result))
     # A red job must never come with a green report.
     if run.problems:
         suite = SubElement(root, "testsuite", name="run")

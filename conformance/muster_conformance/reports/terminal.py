@@ -1,7 +1,7 @@
 """The report that `muster check` prints."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from textwrap import indent
 
 from click import style
@@ -22,15 +22,20 @@ _COLOURS: dict[Outcome, str] = {
 _ALSO_LISTED = 8
 
 
-def report(run: Run, repeat: Callable[[Result], str]) -> Iterator[str]:
-    """Failures, then the summary. Of the cases that fail one requirement, the first is shown in full."""
+def grouped_faults(run: Run) -> list[list[Result]]:
+    """What went wrong, grouped by requirement. The worst comes last, where a terminal leaves it in view."""
     groups: defaultdict[tuple[str, ...], list[Result]] = defaultdict(list)
     for outcome in "warned", "xpassed", "error", "failed":
         for result in run.cases:
             if result.outcome == outcome:
-                groups[outcome, *(result.requirements if result.details else [result.message])].append(result)
-    for first, *others in groups.values():
-        yield explain(first, repeat(first))
+                groups[outcome, *(result.requirements if result.details else [])].append(result)
+    return list(groups.values())
+
+
+def report(run: Run) -> Iterator[str]:
+    """Failures, then the summary. Of the cases that fail one requirement, the first is shown in full."""
+    for first, *others in grouped_faults(run):
+        yield explain(first)
         for other in others[:_ALSO_LISTED]:
             yield f"  {style('also', bold=True)} {other.id}: {other.message}"
         if len(others) > _ALSO_LISTED:
@@ -39,12 +44,12 @@ def report(run: Run, repeat: Callable[[Result], str]) -> Iterator[str]:
     yield from _summary(run)
 
 
-def explain(result: Result, repeat: str) -> str:
+def explain(result: Result) -> str:
     """All that a port's author needs to mend one failure."""
     blocks = {"case": result.about} if result.about else {}
     for name in result.requirements if result.details else ():
         blocks[requirements()[name].heading] = requirements()[name].text
-    blocks |= result.details | {"repeat with": repeat}
+    blocks |= result.details | {"repeat with": result.repeat}
     lines = [
         style(f"{result.outcome.upper()} {result.id}", fg=_COLOURS[result.outcome], bold=True),
         f"  {result.message}",
@@ -63,7 +68,7 @@ def _summary(run: Run) -> Iterator[str]:
     for profile, counts in by_profile.items():
         yield f"{profile:<11} {_tally(counts)}"
     for problem in run.problems:
-        yield style(problem, fg="red")
+        yield style(visible(problem), fg="red")
     yield style(f"{visible(run.adapter.name)}: ", bold=True) + f"{_tally(run.counts)} in {run.seconds:.2f} s"
 
 

@@ -9,11 +9,13 @@ import click
 import msgspec
 
 from muster_conformance import known_failures
-from muster_conformance.cases import load_cases
+from muster_conformance.cases import load_cases, shard
 from muster_conformance.errors import SuiteError
+from muster_conformance.launcher import Launcher
 from muster_conformance.reports.terminal import report
-from muster_conformance.results import Result
+from muster_conformance.results import Run
 from muster_conformance.runner import run_cases
+from muster_conformance.text import visible
 from muster_tools import options
 from muster_tools.progress import progress_bar
 
@@ -30,9 +32,8 @@ from muster_tools.progress import progress_bar
     type=click.Path(exists=True, path_type=Path),
     help="Run this fixture file or folder, not the suite's own. Repeatable.",
 )
+@click.option("--shard", "part", default="1/1", metavar="I/N", help="Run the I-th of N equal parts of the cases.")
 @click.option("--strict", is_flag=True, help="Fail on a SHOULD, too.")
-@click.option("--json", "json_file", type=options.OutputFile(), help="Write every result as JSON.")
-@click.option("--junit", "junit_file", type=options.OutputFile(), help="Write every result as JUnit XML.")
 @click.option(
     "--known-failures",
     "known_file",
@@ -42,6 +43,18 @@ from muster_tools.progress import progress_bar
 @click.option(
     "--write-known-failures", "new_known_file", type=options.OutputFile(), help="Bring such a list up to date."
 )
+@click.option("--json", "json_file", type=options.OutputFile(), help="Write every result as JSON.")
+@click.option("--junit", "junit_file", type=options.OutputFile(), help="Write every result as JUnit XML.")
+@click.option("--html", "html_file", type=options.OutputFile(), help="Write every result as one web page.")
+@click.option(
+    "--summary",
+    "summary_file",
+    type=options.OutputFile(),
+    envvar="GITHUB_STEP_SUMMARY",
+    show_envvar=True,
+    help="Append a GitHub step summary.",
+)
+@click.option("--trace", is_flag=True, help="Print every line to and from the adapter, on stderr. Use it with -k.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N adapters at once.")
 @options.timeout
 @options.planted
@@ -50,48 +63,64 @@ def command(
     only: tuple[str, ...],
     text: str,
     paths: tuple[Path, ...],
+    part: str,
     strict: bool,
-    json_file: Path | None,
-    junit_file: Path | None,
     known_file: Path | None,
     new_known_file: Path | None,
+    trace: bool,
     jobs: int,
     timeout: float,
     planted: str | None,
     adapter: tuple[str, ...],
+    **report_files: Path | None,
 ) -> None:
     """Run the conformance suite on a port, or on the reference."""
-    cases = load_cases(paths, only, text)
+    cases = shard(load_cases(paths, only, text), part)
     if not cases:
         raise SuiteError("no case is selected. -k takes a part of a case id, or a whole id such as REG-12.")
-    known = known_failures.read_known_failures(known_file) if known_file else []
+    # A list that is about to be rewritten is read now too, so that a bad line is named before the run.
+    listed = new_known_file if new_known_file and new_known_file.exists() else known_file
+    known = known_failures.read_known_failures(listed) if listed else []
 
-    with options.adapter_command(adapter, planted) as start, progress_bar(len(cases)) as advance:
-        run = run_cases(
-            cases, start, strict=strict, jobs=jobs, timeout=timeout, on_result=lambda result: advance(1, result.id)
-        )
-
-    def every_id() -> list[str]:
-        return [case.id for case in load_cases() + (load_cases(paths) if paths else [])]
-
-    def repeat(result: Result) -> str:
-        words = ["muster", "check", *(f"--cases={path}" for path in paths), "-k", result.id]
-        return shlex.join(words + options.as_given(strict, planted, adapter))
+    with (
+        options.adapter_command(adapter, planted) as start,
+        Launcher(start, timeout, (lambda line: click.echo(visible(line), err=True)) if trace else None) as launcher,
+        progress_bar(len(cases)) as advance,
+    ):
+        run = run_cases(cases, launcher, strict, jobs, lambda result: advance(1, result.id))
 
     if new_known_file:
-        known_failures.write_known_failures(new_known_file, run, every_id())
+        known_failures.write_known_failures(new_known_file, run, paths)
         known = known_failures.read_known_failures(new_known_file)
+    run.problems += known_failures.stale_entries(known, cases, paths)
     for result in run.cases:
         known_failures.excuse(result, known)
-    run.problems += known_failures.stale_entries(known, [case.id for case in cases], every_id)
+        if result.outcome not in ("passed", "skipped"):
+            words = ["muster", "check", *(f"--cases={path}" for path in paths), "-k", result.id]
+            result.repeat = visible(shlex.join(words + options.as_given(strict, planted, adapter)))
 
-    if json_file:
-        json_file.write_text(json.dumps(msgspec.to_builtins(run), indent=1) + "\n")
-    if junit_file:
-        from muster_conformance.reports.junit import junit
-
-        junit_file.write_text(junit(run, repeat), "utf-8")
-    click.echo("\n".join(report(run, repeat)))
+    click.echo("\n".join(report(run)))
+    _write_reports(run, **report_files)
     if run.counts["skipped"] == len(cases):
         raise SuiteError("no case ran")
     sys.exit(run.has_failed)
+
+
+def _write_reports(
+    run: Run, json_file: Path | None, junit_file: Path | None, html_file: Path | None, summary_file: Path | None
+) -> None:
+    if json_file:
+        json_file.write_text(json.dumps(msgspec.to_builtins(run)) + "\n")
+    if junit_file:
+        from muster_conformance.reports.junit import junit
+
+        junit_file.write_text(junit(run), "utf-8")
+    if html_file:
+        from muster_conformance.reports.html import html
+
+        html_file.write_bytes(html({visible(run.adapter.name): run}))
+    if summary_file:
+        from muster_conformance.reports.github import step_summary
+
+        with summary_file.open("a", encoding="utf-8") as file:
+            file.write(step_summary(run))

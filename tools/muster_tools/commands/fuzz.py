@@ -89,7 +89,8 @@ def command(
         write_fixture(file, Fixture(format=1, about=f"Found by the fuzzer, with seed {seed}.", cases=[case]))
         findings.append(result)
         words = ["muster", "check", "--cases", str(file), *options.as_given(strict, planted, adapter)]
-        click.echo(explain(result, shlex.join(words)) + "\n")
+        result.repeat = visible(shlex.join(words))
+        click.echo(explain(result) + "\n")
         return not (first and result.outcome in FAILING)
 
     with (

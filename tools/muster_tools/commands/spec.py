@@ -2,6 +2,7 @@
 
 import click
 
+from muster.core import spec
 from muster_conformance.cases import load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.requirements import requirements
@@ -10,13 +11,16 @@ from muster_conformance.requirements import requirements
 @click.command()
 @click.argument("name", metavar="[ID]", required=False)
 def command(name: str | None) -> None:
-    """Print a requirement with its cases, or list all requirements."""
+    """Print a requirement with its cases, or a chapter such as `registry` or `adapter`. With no ID, list them."""
     if name is None:
         click.echo("\n".join(requirement.heading for requirement in requirements().values()))
         return
+    if chapter := next((file for file in spec.FOLDER.glob("*.md") if file.stem.lower() == name.lower()), None):
+        click.echo(chapter.read_text("utf-8"), nl=False)
+        return
     requirement = requirements().get(name.upper())
     if requirement is None:
-        raise SuiteError(f"there is no requirement {name!r}; `muster spec` lists them all")
+        raise SuiteError(f"there is no requirement or chapter {name!r}; `muster spec` lists the requirements")
     click.secho(requirement.heading, bold=True)
     click.echo(f"\n{requirement.text}\n\nFrom spec/{requirement.profile}.md. Its cases:")
     for case in load_cases(text=requirement.id):

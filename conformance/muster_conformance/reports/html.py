@@ -1,0 +1,29 @@
+"""One self-contained page. It has no script, and the template escapes all that it is given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markdown_it import MarkdownIt
+
+from muster_conformance.reports.comparison import Comparison
+from muster_conformance.requirements import requirements
+from muster_conformance.results import Run
+
+
+def html(runs: Mapping[str, Run]) -> bytes:
+    """`runs` are the page's columns, by heading."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(
+        runs=runs,
+        comparison=Comparison(list(runs.values())),
+        requirements=requirements(),
+        markdown=MarkdownIt("js-default"),  # only ever given the spec's own text
+    )
+    return page.encode(errors="backslashreplace")

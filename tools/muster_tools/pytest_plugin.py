@@ -1,0 +1,28 @@
+"""Offers the cases as pytest items. Until it is asked for, it imports nothing and does nothing."""
+
+import pytest
+
+_SETTINGS = {
+    "adapter": "Run Muster's cases against this adapter command. `reference` means Muster's own.",
+    "profiles": "Only these profiles, separated by spaces.",
+    "cases": "A fixture file or folder, in place of the suite's own cases.",
+    "known-failures": "A list of the cases that are expected to fail.",
+    "shard": "Only the I-th of N equal parts of the cases, as I/N.",
+    "timeout": "How many seconds to wait for one reply.",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("muster")
+    for name, description in _SETTINGS.items():
+        group.addoption(f"--muster-{name}", help=description)
+        parser.addini(f"muster_{name.replace('-', '_')}", description)
+    group.addoption("--muster-strict", action="store_true", help="Fail on a SHOULD, too.")
+    parser.addini("muster_strict", "Fail on a SHOULD, too.", type="bool")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("muster_adapter") or config.getini("muster_adapter"):
+        from muster_tools.pytest_items import Suite
+
+        config.pluginmanager.register(Suite(config))
