@@ -1,15 +1,16 @@
-"""Steps in which the suite plays the other holders of the lock."""
+"""Steps in which the suite plays the other holders of the lock, and tends their files."""
 
 import fcntl
 import hashlib
 import os
 import socket
+import stat
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from muster_conformance.errors import Mismatch, Skip
 from muster_conformance.scene import Scene
@@ -65,10 +66,44 @@ class Release(Step):
         scene.transcript.note(f"release {path}")
 
 
+@step("lock.backdate")
+class Backdate(Step):
+    """Dates everything in the folder an hour back."""
+
+    def run(self, scene: Scene) -> None:
+        backdate(scene)
+
+
+def backdate(scene: Scene) -> None:
+    for path in scene.path(".").rglob("*"):
+        with suppress(FileNotFoundError):
+            os.utime(path, (time.time() - 3600,) * 2, follow_symlinks=False)
+    scene.transcript.note("date every file an hour back")
+
+
+@step("lock.mode")
+class Mode(Step):
+    """Gives a file or a folder the octal mode `set`, or matches its mode against `expect`."""
+
+    set: str | None = None
+    expect: Any = None
+    path: str = "${path}"
+
+    def run(self, scene: Scene) -> None:
+        path = scene.path(self.path)
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if self.set is None:
+            scene.expect(self.expect, f"{mode:03o}", f"the mode of {path.name}")
+        else:
+            path.chmod(int(self.set, 8))
+            scene.cleanup.callback(path.chmod, mode)
+            scene.transcript.note(f"chmod {self.set} {path}")
+
+
 @step("lock.process")
 class Bystander(Step):
     """Brings a process of the suite's own to `state`, and sets `${holder.pid}`. With `identify`, it also sets
-    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}` and `${holder.start}`.
+    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}`, `${holder.start}` and `${main.start}`.
     """
 
     state: Literal["alive", "zombie", "dead"] = "alive"
@@ -79,6 +114,7 @@ class Bystander(Step):
         scene.variables["holder.pid"] = process.pid
         if self.identify or self.state == "zombie":
             scene.variables |= {f"holder.{name}": value for name, value in identity(process.pid).items()}
+            scene.variables["main.start"] = identity(scene.variables["main.pid"])["start"]
         if self.state != "alive":
             process.kill()
         if self.state == "zombie":

@@ -1,0 +1,149 @@
+"""Records what concurrent writers were asked and what they answered, and judges the table by that afterwards."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import msgspec
+
+from muster.core.table import Table
+from muster_conformance.errors import Mismatch
+from muster_conformance.scene import TABLE, Pending, Scene, describe
+from muster_conformance.text import shorten, show_bytes, visible
+
+ADD, INCREMENT = "lock.add", "lock.increment"
+_USUAL_TIMEOUT_MS = 10_000
+_SHOWN = 40
+
+Event = tuple[float, str, str]  # when, who, what
+
+
+class Write(msgspec.Struct):
+    """One request. If its writer is killed first, it may or may not have happened."""
+
+    writer: str
+    wid: str
+    pending: Pending
+    patience: float
+    began: float
+    ended: float | None = None
+
+    @property
+    def is_over(self) -> bool:
+        if self.ended is None and (self.pending.reply or not self.pending.adapter.is_running):
+            self.ended = time.time()
+        return self.ended is not None
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        return self.pending.reply.result if self.pending.reply else None
+
+    @property
+    def refusal(self) -> str | None:
+        return self.pending.reply.refused if self.pending.reply else None
+
+    def events(self) -> Iterable[Event]:
+        asked = f"{self.pending.op.name} {self.wid}"
+        yield self.began, self.writer, f"is sent {asked}"
+        if self.is_over and self.ended and self.pending.reply:
+            yield self.ended, self.writer, f"answers {asked} with {describe(self.pending.reply)}"
+
+
+class History:
+    def __init__(self, scene: Scene) -> None:
+        self.writes: list[Write] = []
+        self.witnesses: list[Callable[[], Iterable[Event]]] = []
+        self._notes: list[Event] = []
+        self._scene = scene
+        self._began = time.time()
+        self._rows_before = {row.wid for row in Table(scene.read(TABLE) or b"").rows}
+
+    def begin(self, writer: str, op: str, wid: str, timeout_ms: int, **args: Any) -> Write:
+        began = time.time()
+        pending = self._scene.begin(op, {"wid": wid, "timeout_ms": timeout_ms, **args}, writer)
+        patience_ms = timeout_ms if declares(self._scene, "lock-settings") else _USUAL_TIMEOUT_MS
+        self.writes.append(Write(writer, wid, pending, patience_ms / 1000, began))
+        return self.writes[-1]
+
+    def latest(self, writer: str) -> Write:
+        return [write for write in self.writes if write.writer == writer][-1]
+
+    def note(self, who: str, what: str) -> None:
+        self._notes.append((time.time(), who, what))
+
+    def finish(self, write: Write) -> None:
+        if write.pending.adapter.is_running:
+            self._scene.finish(write.pending, write.patience)
+        assert write.is_over
+
+    def judge(self) -> None:
+        for write in self.writes:
+            self.finish(write)
+        table = Table(self._scene.read(TABLE) or b"")
+        if lost := self._rows_before - {row.wid for row in table.rows}:
+            self.fail(f"the row {min(lost)}, which was there from the start, is gone")
+        by_wid: dict[tuple[str, str], list[Write]] = defaultdict(list)
+        for write in self.writes:
+            by_wid[write.pending.op.name, write.wid].append(write)
+        rows = Counter(row.wid for row in table.rows)
+        for (op, wid), writes in by_wid.items():
+            if op == ADD:
+                self._judge_adds(wid, writes, rows[wid])
+            else:
+                self._judge_counter(writes, row.get("count") if (row := table.find(wid)) else None)
+
+    def _judge_adds(self, wid: str, writes: list[Write], rows: int) -> None:
+        acknowledged = [write for write in writes if write.result is not None]
+        if len(acknowledged) > 1:
+            first, second = acknowledged[:2]
+            self.fail(f"{first.writer} and {second.writer} were both told that they had added {wid}", first, second)
+        if acknowledged and not rows:
+            self.fail(f"{acknowledged[0].writer} acknowledged the row {wid}, and it is lost", *acknowledged)
+        if rows > 1:
+            self.fail(f"the table has {rows} rows for {wid}", *writes)
+        if rows and all(write.refusal for write in writes):
+            self.fail(f"adding {wid} was refused, and yet the table has that row", *writes)
+        if not rows and any(write.refusal == "wid-taken" for write in writes):
+            self.fail(f"{wid} was refused as taken, and the table has no such row", *writes)
+
+    def _judge_counter(self, writes: list[Write], saved: str | None) -> None:
+        first_with: dict[int, Write] = {}
+        for write in writes:
+            if write.result is not None and (other := first_with.setdefault(write.result["count"], write)) is not write:
+                count = write.result["count"]
+                self.fail(f"{other.writer} and {write.writer} both raised the counter to {count}", other, write)
+        unanswered = sum(write.pending.reply is None for write in writes)
+        if saved not in [str(len(first_with) + maybe) for maybe in range(unanswered + 1)]:
+            self.fail(f"{len(first_with)} increments were acknowledged, and the counter is {saved}")
+
+    def fail(self, message: str, *proof: Write) -> NoReturn:
+        table = show_bytes(self._scene.read(TABLE) or b"")
+        raise Mismatch(message, {"timeline": self._timeline(proof or self.writes[-4:]), "table afterwards": table})
+
+    def _timeline(self, proof: Iterable[Write]) -> str:
+        """The writes that prove the fault, all that overlap them, and what else happened meanwhile."""
+
+        def span(writes: Iterable[Write]) -> tuple[float, float]:
+            times = [moment for write in writes for moment in (write.began, write.ended or time.time())]
+            return min(times, default=0), max(times, default=0)
+
+        start, end = span(proof)
+        near = [write for write in self.writes if write.began <= end and (write.ended or end) >= start]
+        start, end = span(near)
+        others = [*self._notes, *(event for witness in self.witnesses for event in witness())]
+        events = sorted([*(e for write in near for e in write.events()), *(e for e in others if start <= e[0] <= end)])
+        proving = {event for write in proof for event in write.events()}
+        if len(events) > _SHOWN:
+            places = [index for index, event in enumerate(events) if event in proving][-4:]
+            events = [e for index, e in enumerate(events) if any(abs(index - at) <= _SHOWN // 8 for at in places)]
+        folder = self._scene.variables["dir"] + "/"
+        return "\n".join(
+            f"{'*' if (when, who, what) in proving else ' '}{(when - self._began) * 1000:8.1f} ms  {who:<5} "
+            + visible(shorten(what.replace(folder, ""), 160))
+            for when, who, what in events
+        )
+
+
+def declares(scene: Scene, capability: str) -> bool:
+    return capability in next(iter(scene.adapters.values())).greeting.capabilities

@@ -1,0 +1,151 @@
+"""Sets real adapter processes on one table, and pauses and kills them."""
+
+import os
+import random
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Literal
+
+from muster.core.holders import holder_of
+from muster_conformance.errors import Skip
+from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write, declares
+from muster_conformance.profiles.lock.holders import LOCK, backdate, watch
+from muster_conformance.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.steps import Step, step
+from muster_conformance.transcript import Transcript
+
+_TIMEOUT_MS = 2_000
+_PAUSE_SECONDS = 0.02
+
+
+@step("lock.race")
+class Race(Step):
+    """Has `writers` processes make `writes` changes each, all at once. They add `rows` of their own, add the
+    `same-rows`, or increment the `counter` in the row `C`. Meanwhile the suite makes so many `kills` and `pauses`,
+    of the holder if it can tell who that is. With `reader`, it also reads the table all the time, and slowly.
+    """
+
+    writers: int
+    writes: int
+    work: Literal["rows", "same-rows", "counter"] = "rows"
+    kills: int = 0
+    pauses: int = 0
+    reader: bool = False
+
+    def run(self, scene: Scene) -> None:
+        names = [MAIN, *(f"P{number}" for number in range(2, self.writers + 1))]
+        scene.start(*(name for name in names if name not in scene.adapters))
+        scene.transcript.note(f"race {self.writers} writers, with {self.writes} writes each")
+        transcript, scene.transcript = scene.transcript, Transcript()  # the timeline tells it better
+        try:
+            self._race(scene, names)
+        finally:
+            scene.transcript = transcript
+
+    def _race(self, scene: Scene, names: list[str]) -> None:
+        history, chance = scene.part(History), random.Random(0)
+        upsets = [_kill] * self.kills + [_pause] * self.pauses
+        chance.shuffle(upsets)
+        gap = self.writers * self.writes // (len(upsets) + 1)
+        left = dict.fromkeys(names, self.writes)
+        flying: dict[str, Write] = {}
+        sent = timeouts = 0
+        # A port that is stuck would take for ever, and `lock.judge` will show that it is.
+        while flying or (any(left.values()) and timeouts < self.writers):
+            for name in names:
+                if name not in flying and left[name] and timeouts < self.writers:
+                    flying[name] = history.begin(name, *self._work(name, self.writes - left[name]), _TIMEOUT_MS)
+                    left[name] -= 1
+                    sent += 1
+            if upsets and sent >= gap * (self.kills + self.pauses - len(upsets) + 1):
+                time.sleep(chance.random() / 500)  # so that it strikes at any point of a write
+                upsets.pop()(scene, _holder(scene) or chance.choice(names))
+            oldest = next(iter(flying.values()))
+            with _slow_reading(scene) if self.reader else nullcontext():
+                if not scene.wait_until(lambda: any(write.is_over for write in flying.values()), oldest.patience):
+                    history.finish(oldest)
+            for write in [write for write in flying.values() if write.is_over]:
+                history.finish(flying.pop(write.writer))
+                timeouts += write.refusal == "lock-timeout"
+                if write.refusal not in (None, "lock-timeout", "wid-taken"):
+                    history.judge()
+                    history.fail(f"in a race, {write.writer} answered with {describe(write.pending.reply)}", write)
+
+    def _work(self, name: str, number: int) -> tuple[str, str]:
+        if self.work == "counter":
+            return INCREMENT, "C"
+        return ADD, f"{name if self.work == 'rows' else 'W'}_{number}"
+
+
+@step("lock.judge")
+class JudgeHistory(Step):
+    """Waits for every write of `lock.race` and `lock.begin`, and checks the table against their answers. Then one
+    more write has to succeed, with every file dated an hour back.
+    """
+
+    def run(self, scene: Scene) -> None:
+        history = scene.part(History)
+        history.judge()
+        backdate(scene)
+        last = history.begin(MAIN, ADD, "last", _TIMEOUT_MS)
+        history.judge()
+        if last.refusal and declares(scene, "lock-file"):
+            history.fail(f"with no other writer at work, a write met {describe(last.pending.reply)}", last)
+
+
+def _holder(scene: Scene) -> str | None:
+    holder = holder_of(scene.read(LOCK) or b"")
+    pids = {adapter.greeting.pid: name for name, adapter in scene.adapters.items()}
+    return pids.get(holder.process.pid) if holder else None
+
+
+def _pause(scene: Scene, name: str) -> None:
+    scene.part(History).note(name, "gets SIGSTOP")
+    scene.adapters[name].signal(signal.SIGSTOP)
+    try:
+        scene.wait_until(lambda: False, _PAUSE_SECONDS)
+    finally:
+        scene.adapters[name].signal(signal.SIGCONT)
+    scene.part(History).note(name, "gets SIGCONT")
+
+
+def _kill(scene: Scene, name: str) -> None:
+    victims = [name]
+    _end(scene, name)
+    if not declares(scene, "lock-file") or scene.read(LOCK) == b"":
+        # Only age will free this lock, and it may be aged only while nobody can be holding it.
+        victims = list(scene.adapters)
+        for other in set(victims) - {name}:
+            _end(scene, other)
+        backdate(scene)
+    scene.start(*victims)
+
+
+def _end(scene: Scene, name: str) -> None:
+    import psutil
+
+    pid = scene.adapters[name].greeting.pid
+    scene.kill(name)
+    scene.part(History).note(name, "gets SIGKILL")
+    if not watch(scene, lambda: not psutil.pid_exists(pid), scene.launcher.timeout):
+        raise Skip(f"the port's pid {pid} outlives the adapter's command; start the port with `exec`")
+
+
+@contextmanager
+def _slow_reading(scene: Scene) -> Iterator[None]:
+    """Reads the table before and after the block, through one descriptor."""
+    history = scene.part(History)
+    try:
+        descriptor = os.open(scene.path(TABLE), os.O_RDONLY)
+    except FileNotFoundError:
+        history.fail("a reader found no table")
+    with open(descriptor, "rb", buffering=0) as file:
+        before = file.read()
+        if not before.endswith(b"\n"):
+            history.fail(f"a reader saw a torn table, of {len(before)} bytes")
+        yield
+        file.seek(0)
+        if file.read() != before:
+            history.fail("the table changed under a reader that had it open, so it was not replaced by rename")

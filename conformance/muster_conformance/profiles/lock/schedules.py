@@ -1,0 +1,195 @@
+"""Steps that force one schedule, or one failure, on a port."""
+
+import os
+import shutil
+from contextlib import suppress
+from typing import Literal
+
+from muster_conformance.errors import AdapterBroke, Allowed, Skip
+from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, declares
+from muster_conformance.profiles.lock.holders import watch
+from muster_conformance.profiles.lock.tracing import OPENS, PLAIN_RUNTIME, SYNCS, WRITES, Call, Point, Tracer
+from muster_conformance.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.steps import Step, step
+
+_LOCK = f"{TABLE}.lock"
+_PAUSE = "paused"
+_GLANCE_SECONDS = 0.5
+
+
+def _tracers(_: Scene) -> dict[str, Tracer]:
+    return {}
+
+
+@step("lock.trace")
+class Trace(Step):
+    """Starts the adapter `on` under strace. At its `nth` call of the kind `at`, it is held, is killed, or gets that
+    error. `break` is an unlink or rename of the lock, and `read` a read of the table.
+    """
+
+    on: str
+    at: Point | None = None
+    then: Literal["hold", "kill", "EPERM", "EINVAL", "EIO", "ENOSPC"] = "hold"
+    nth: int = 1
+
+    def run(self, scene: Scene) -> None:
+        scene.part(_tracers)[self.on] = Tracer(scene, self.on, self.at, self.then, self.nth)
+        if self.at:
+            scene.transcript.note(f"strace {self.on}: {self.then} at {self.at} number {self.nth}")
+
+
+@step("lock.begin")
+class Begin(Step):
+    """Has `on` add `wid`, and waits until it answers, is held or is killed. With `pause`, it increments that row
+    instead, and is held inside the change. `lock.judge` judges the answer.
+    """
+
+    wid: str
+    on: str = MAIN
+    timeout_ms: int = 2_000
+    pause: bool = False
+
+    def run(self, scene: Scene) -> None:
+        history, tracer, pause = scene.part(History), scene.part(_tracers).get(self.on), scene.path(_PAUSE)
+        # A port that is still waiting for the lock when our patience ends is at no fault.
+        will_answer = self.pause or (declares(scene, "lock-settings") and not pause.exists())
+        op, args = (INCREMENT, {"pause": str(pause)}) if self.pause else (ADD, {})
+        write = history.begin(self.on, op, self.wid, self.timeout_ms, **args)
+
+        def is_held() -> bool:
+            return pause.exists() if self.pause else bool(tracer and tracer.is_holding and tracer.struck())
+
+        try:
+            watch(scene, lambda: write.is_over or is_held(), scene.launcher.timeout if will_answer else _GLANCE_SECONDS)
+        except AdapterBroke:
+            if not (tracer and tracer.struck()):
+                raise
+            scene.kill(self.on)
+            history.note(self.on, "gets SIGKILL")
+        if is_held():
+            history.note(self.on, "is held there")
+        elif self.pause:
+            history.finish(write)
+            history.fail(f"expected {op} to pause, got {describe(write.pending.reply)}", write)
+
+
+@step("lock.resume")
+class Resume(Step):
+    """Lets `on` go on from where it is held, and waits for its answer."""
+
+    on: str = MAIN
+
+    def run(self, scene: Scene) -> None:
+        history, tracers = scene.part(History), scene.part(_tracers)
+        held = {name: call for name, tracer in tracers.items() if tracer.is_holding and (call := tracer.struck())}
+        call, write, lock = held.pop(self.on, None), history.latest(self.on), _lock_version(scene)
+        history.note(self.on, "is let go")
+        if self.on in tracers:
+            tracers[self.on].let_go()
+        else:
+            scene.path(_PAUSE).unlink()
+        if not held:
+            return history.finish(write)
+
+        watch(scene, lambda: write.is_over, scene.launcher.timeout)  # it may have to wait for those still held
+        # A thief that puts the lock back loses a row only with a third writer's help, but the theft is proof enough.
+        holders = [name for name, other in held.items() if other.replaces_table]
+        if holders and call and call.files[:1] == [_LOCK] and write.result is None and _lock_version(scene) != lock:
+            history.fail(f"{self.on} removed the lock while {holders[0]} held it", write)
+        return None
+
+
+def _lock_version(scene: Scene) -> int | None:
+    with suppress(FileNotFoundError):
+        return scene.path(_LOCK).lstat().st_ctime_ns
+    return None
+
+
+@step("lock.linger")
+class Linger(Step):
+    """Gives a port that waits for the lock a moment in which to do wrong. A correct port passes however short it is."""
+
+    def run(self, scene: Scene) -> None:
+        scene.wait_until(lambda: False, 0.05)
+
+
+@step("lock.struck")
+class Struck(Step):
+    """Ends the case, as passed, unless the adapter `on` has made the call at which it is traced."""
+
+    on: str
+
+    def run(self, scene: Scene) -> None:
+        if not scene.part(_tracers)[self.on].struck():
+            raise Allowed("the port does without that call")
+
+
+@step("lock.answer")
+class Answer(Step):
+    """Checks that the last write of `on` was refused with one of these codes."""
+
+    refused: list[str]
+    on: str = MAIN
+
+    def run(self, scene: Scene) -> None:
+        history = scene.part(History)
+        history.finish(write := history.latest(self.on))
+        if write.refusal not in self.refused:
+            history.fail(
+                f"expected the refusal {' or '.join(self.refused)}, got {describe(write.pending.reply)}", write
+            )
+
+
+@step("lock.calls")
+class CheckCalls(Step):
+    """Checks the trace of one write by `on`: for a sync of the table before the rename, for one of the folder after
+    it, or for a lock that was never empty.
+    """
+
+    on: str
+    check: Literal["table-synced", "folder-synced", "born-complete"]
+
+    def run(self, scene: Scene) -> None:
+        history, calls = scene.part(History), scene.part(_tracers)[self.on].calls()
+        history.finish(write := history.latest(self.on))
+        renames = [index for index, call in enumerate(calls) if call.replaces_table]
+        if not renames:
+            raise Skip("strace saw no rename of the table")
+        before, rename, after = calls[: renames[-1]], calls[renames[-1]], calls[renames[-1] :]
+        if self.check == "table-synced" and not is_synced(rename.files[-2], before):
+            history.fail("the new table was renamed into place with no sync after its last write", write)
+        if self.check == "folder-synced" and not is_synced(scene.path(".").name, after):
+            history.fail("the folder was not synced after the rename", write)
+        if self.check == "born-complete" and any(_LOCK in c.files and "O_CREAT" in c.rest for c in before):
+            history.fail("the lock was created empty, and filled afterwards", write)
+
+
+def is_synced(file: str, calls: list[Call]) -> bool:
+    calls = [call for call in calls if file in call.files]
+    if any(call.name in OPENS and ("O_SYNC" in call.rest or "O_DSYNC" in call.rest) for call in calls):
+        return True
+    return [call.name in SYNCS for call in calls if call.name in SYNCS + WRITES][-1:] == [True]
+
+
+@step("lock.confine")
+class Confine(Step):
+    """Starts the adapter `on` so that it cannot write more than `file_blocks` of 512 bytes to a file, as on a full
+    disk. Without that, it is started so that modes bind it even if it is root.
+    """
+
+    on: str
+    file_blocks: int | None = None
+
+    def run(self, scene: Scene) -> None:
+        wrapper = []
+        if self.file_blocks is not None:
+            wrapper = ["sh", "-c", f'trap "" XFSZ; ulimit -f {self.file_blocks}; exec "$@"', "sh"]
+        elif os.geteuid() == 0:
+            if not shutil.which("setpriv"):
+                raise Skip("modes do not bind root, and setpriv is not installed")
+            powers = "-dac_override,-dac_read_search"
+            wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
+        try:
+            scene.start(self.on, env=PLAIN_RUNTIME, wrapper=wrapper)
+        except AdapterBroke as broke:
+            raise Skip(f"the adapter does not start when it is confined: {broke}") from None
