@@ -62,7 +62,7 @@ def test_watchdog_round(measure, run, tmp_path, rows):
 @pytest.mark.parametrize(("rows", "together"), [(0, 1), (10_000, 1), (0, 200), (10_000, 200)])
 def test_spawn_to_receipt(measure, run, table_file, rows, together):
     engine, wids = Engine(table_file(rows).parent, echo), count()
-    tools = Tools(engine)
+    tools, total = Tools(engine), max(together, 40)
     run(engine.load())
 
     async def one():
@@ -70,12 +70,12 @@ def test_spawn_to_receipt(measure, run, table_file, rows, together):
         assert (await tools.call("spawn_worker", given))["ok"]
         await engine.mailbox.recv("host")
 
-    async def two_hundred():
-        for _ in range(200 // together):
+    async def all_of_them():
+        for _ in range(total // together):
             await asyncio.gather(*(one() for _ in range(together)))
 
     label = f"Spawn to receipt, {together} at a time, beside {rows:,} rows"
-    measure(label, lambda: run(two_hundred()), items=200, rounds=3)
+    measure(label, lambda: run(all_of_them()), items=total, rounds=3)
     run(engine.shutdown())
 
 

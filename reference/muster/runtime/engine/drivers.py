@@ -35,10 +35,12 @@ class Drivers:
             self._ending.add(task)
             task.cancel()
 
-    async def stop_all(self, patience: float) -> None:
-        """Gives agents `patience` seconds to clean up."""
+    def stop_all(self) -> None:
         for session_id in list(self._tasks):
             self.stop(session_id)
+
+    async def ended(self, patience: float) -> None:
+        """Gives the agents of stopped drivers `patience` seconds to clean up."""
         if self._ending:
             await asyncio.wait(self._ending, timeout=patience)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from muster.core import tokens
+from muster.core.diagnosis import foreign_format
 from muster.core.edits import after_event
 from muster.core.engine import receipts, rounds, rows
 from muster.core.engine.arguments import Spawn
@@ -23,11 +24,11 @@ from muster.core.text import fold
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock
 from muster.runtime.engine.drivers import Agent, Drivers
-from muster.runtime.engine.errands import Errands
-from muster.runtime.engine.ledger import Ledger
 from muster.runtime.engine.mailbox import DEFAULT_CAP, Mailbox, Message
 from muster.runtime.engine.recovery import recover
 from muster.runtime.engine.reports import Reporter
+from muster.runtime.errands import Errands
+from muster.runtime.ledger import Ledger, Outcomes
 from muster.runtime.logs import LINE_LIMIT, Log
 from muster.runtime.store import FileStore, Store
 
@@ -95,6 +96,8 @@ class Engine:
     async def load(self) -> None:
         """Makes the sessions of earlier runs addressable again. It writes nothing."""
         table, liveness = await self.ledger.load(), cache(self.liveness)
+        if foreign := foreign_format(table):
+            raise Refusal("not-a-table", f"the engine's table cannot be used: {foreign}")
         self.sessions.reserve(table)
         for row in rows.adoptable(table, self.me, self.sessions, lambda owner: liveness(owner) == "alive"):
             self.sessions.add(rows.session_of(row))
@@ -136,13 +139,15 @@ class Engine:
         self.is_released = True
         for worker in self.workers.values():
             worker.is_decided = True
+        self.drivers.stop_all()
         await self.errands.finished()
-        await asyncio.gather(self.errands.start(self._fail_the_rest()), self.drivers.stop_all(SHUTDOWN_PATIENCE))
+        await self.errands.start(self._fail_the_rest())
         self.ledger.stop_retrying()
         self.mailbox.release()
         self.workers.clear()
         if self.ledger.trouble:
             self.alert(f"changes were not saved before shutdown: {self.ledger.trouble}")
+        await self.drivers.ended(SHUTDOWN_PATIENCE)
 
     def require_open(self) -> None:
         if self.is_released:
@@ -173,7 +178,7 @@ class Engine:
 
     # The lifecycle
 
-    async def _admit(self, session_id: str, worker: Worker, saved: "asyncio.Future[list[Row | Refusal]]") -> Session:
+    async def _admit(self, session_id: str, worker: Worker, saved: asyncio.Future[Outcomes]) -> Session:
         try:
             [outcome] = await saved
         finally:
@@ -228,7 +233,7 @@ class Engine:
 
     async def _finalize(
         self, judged: list[Row], event: str, reason: str, report: str = "", reply: str = ""
-    ) -> list[Row | Refusal]:
+    ) -> Outcomes:
         """Only the verdict that takes effect is announced."""
         close = partial(after_event, event=event, now=self.clock(), reason=reason)
         outcomes = await self.ledger.commit(*(Revision(row, close) for row in judged))

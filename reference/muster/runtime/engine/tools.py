@@ -53,8 +53,8 @@ class Tools:
 
 async def _run(engine: Engine, request: arguments.Arguments, caller: str) -> Result:
     if isinstance(request, arguments.Spawn):
-        is_driven = engine.agent is not None
         session = await engine.spawn(request)
+        is_driven = session.id in engine.drivers
         return {"wid": request.wid, "sessionId": session.id, "title": session.title, "driven": is_driven}
     if isinstance(request, arguments.Send):
         session = engine.send(request.target, request.content, caller)

@@ -1,18 +1,26 @@
-"""The engine's way to its table: off the event loop, many changes to a write, and none forgotten."""
+"""A way to the table for asyncio: off the event loop, many changes to a write, and none forgotten."""
 
 import asyncio
 from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from muster.core.refusal import Refusal
 from muster.core.revisions import Revision, revise
 from muster.core.row import Row
 from muster.core.table import Table
-from muster.runtime.engine.errands import Errands
+from muster.runtime.errands import Errands
 from muster.runtime.store import Store
 
 RETRY_SECONDS = 1.0
 
 Outcomes = list[Row | Refusal]
+
+
+class _Commit(NamedTuple):
+    revisions: Sequence[Revision]
+    may_be_owed: bool
+    outcomes: asyncio.Future[Outcomes]
 
 
 class Ledger:
@@ -35,7 +43,7 @@ class Ledger:
         self._on_lost = on_lost
         self._last_seen = Table()
         self._owed: list[Revision] = []
-        self._waiting: list[tuple[Sequence[Revision], asyncio.Future[Outcomes]]] = []
+        self._waiting: list[_Commit] = []
         self._is_writing = False
         self._retry: asyncio.TimerHandle | None = None
 
@@ -45,14 +53,17 @@ class Ledger:
         return self._last_seen
 
     async def read(self) -> Table:
-        """The table with the changes that are owed."""
-        table, _ = await asyncio.to_thread(self._rehearse, list(self._owed))
+        """The table, or if it cannot be read the last one seen, with the changes that are owed."""
+        table, _ = await asyncio.to_thread(self._rehearse, self._owed)
         return table
 
-    def commit(self, *revisions: Revision) -> asyncio.Future[Outcomes]:
-        """Revisions take effect in the order of these calls. With none, this only saves what is owed."""
+    def commit(self, *revisions: Revision, owe: bool = True) -> asyncio.Future[Outcomes]:
+        """Revisions take effect in the order of these calls. With none, this only saves what is owed.
+
+        Without `owe`, a write that fails drops the revisions, and the future has the store's exception.
+        """
         outcomes: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
-        self._waiting.append((revisions, outcomes))
+        self._waiting.append(_Commit(revisions, owe, outcomes))
         if not self._is_writing:
             self._is_writing = True
             self._errands.start(self._write_all())
@@ -65,39 +76,44 @@ class Ledger:
     async def _write_all(self) -> None:
         try:
             while self._waiting:
-                waiting, self._waiting = self._waiting, []
+                commits, self._waiting = self._waiting, []
                 try:
-                    outcomes = iter(await self._write([each for revisions, _ in waiting for each in revisions]))
+                    await self._write(commits)
                 except Exception as error:  # a fault in a store must reach those who wait, or they wait for ever
-                    for _, future in waiting:
-                        if not future.done():
-                            future.set_exception(error)
-                    continue
-                for revisions, future in waiting:
-                    own = [next(outcomes) for _ in revisions]
-                    if not future.done():
-                        future.set_result(own)
+                    _fail(commits, error)
         finally:
             self._is_writing = False
 
-    async def _write(self, fresh: list[Revision]) -> Outcomes:
+    async def _write(self, commits: list[_Commit]) -> None:
         self.stop_retrying()
-        owed, revisions = self._owed, self._owed + fresh
+        owed = self._owed
+        revisions = owed + _revisions_of(commits)
         try:
             outcomes = await asyncio.to_thread(self._save, revisions) if revisions else []
         except (OSError, Refusal) as error:
-            if not self.trouble:
-                self._warn(f"the table cannot be written, and its changes wait in memory: {error}")
-            self.trouble = str(error)
-            _, outcomes = await asyncio.to_thread(self._rehearse, revisions)
-            self._owed = [each for each, outcome in zip(revisions, outcomes, strict=True) if isinstance(outcome, Row)]
-            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.commit)
+            _fail([commit for commit in commits if not commit.may_be_owed], error)
+            commits = [commit for commit in commits if commit.may_be_owed]
+            outcomes = await self._owe(owed + _revisions_of(commits), error)
         else:
             self.trouble, self._owed = None, []
-        for revision, outcome in zip(owed, outcomes, strict=False):
-            if isinstance(outcome, Refusal):
+        in_order = iter(outcomes)
+        for revision in owed:
+            if isinstance(outcome := next(in_order), Refusal):
                 self._on_lost(revision, outcome)
-        return outcomes[len(owed) :]
+        for commit in commits:
+            own = list(islice(in_order, len(commit.revisions)))
+            if not commit.outcomes.done():
+                commit.outcomes.set_result(own)
+
+    async def _owe(self, revisions: list[Revision], error: Exception) -> Outcomes:
+        _, outcomes = await asyncio.to_thread(self._rehearse, revisions)
+        self._owed = [each for each, outcome in zip(revisions, outcomes, strict=True) if isinstance(outcome, Row)]
+        if self._owed:
+            if not self.trouble:
+                self._warn(f"the table cannot be written, and its changes wait in memory: {error}")
+            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.commit)
+        self.trouble = str(error) if self._owed else None
+        return outcomes
 
     def _save(self, revisions: list[Revision]) -> Outcomes:
         outcomes: Outcomes = []
@@ -115,3 +131,13 @@ class Ledger:
         except OSError:
             table = self._last_seen
         return revise(table, revisions)
+
+
+def _revisions_of(commits: list[_Commit]) -> list[Revision]:
+    return [revision for commit in commits for revision in commit.revisions]
+
+
+def _fail(commits: list[_Commit], error: Exception) -> None:
+    for commit in commits:
+        if not commit.outcomes.done():
+            commit.outcomes.set_exception(error)
