@@ -1,0 +1,35 @@
+"""The commands in the manual work, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.needs("node")
+@pytest.mark.parametrize("page", ["docs/porting.md", "docs/ci.md", "docs/fuzzing.md"])
+def test_a_pages_commands_run_in_order(tmp_path, page):
+    (tmp_path / "conformance").mkdir()
+    (tmp_path / "conformance/ports").symlink_to(ROOT / "conformance/ports")
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S))
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    finished = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
+    assert "passed" in finished.stdout
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.+)", file.read_text(), re.M) if anchor and file.exists() else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            if not file.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {target}#{anchor}")
+    assert broken == []
