@@ -98,11 +98,17 @@ class Page:
         """The started_at and extra of each row."""
         return _DETAILS.findall(self._text())
 
+    def lines(self) -> list[bytes]:
+        return self._between_lfs().split(b"\n")[1:-1]
+
+    def _between_lfs(self) -> bytes:
+        """The lines with no CR at their ends, and each with an LF on either side."""
+        data = b"".join((b"\n", self._lines, b"" if self._lines[-1:] == b"\n" else b"\n"))
+        return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
     def _text(self) -> str:
-        """The lines that are UTF-8, each between two LFs."""
-        data = b"".join((b"\n", self._lines, b"\n"))
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n")
+        """The same, less the lines that are not UTF-8."""
+        data = self._between_lfs()
         try:
             return data.decode()
         except UnicodeDecodeError:

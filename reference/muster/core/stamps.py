@@ -1,10 +1,12 @@
 """Timestamps and ages. An instant is a whole number of milliseconds since the Unix epoch."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from muster.core import grammar
 
 _STAMP = grammar.pattern("stamp", "DATE_TIME", "UTC")
+_EPOCH = datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 def format_stamp(instant: int) -> str:
@@ -20,8 +22,8 @@ def parse_stamp(text: str, zone: tzinfo = UTC) -> int | None:
         wall_clock = datetime.fromisoformat(found["DATE_TIME"])
     except ValueError:
         return None
-    if found["UTC"]:
-        zone = UTC
+    if found["UTC"] or zone is UTC:
+        return (wall_clock - _EPOCH) // _MILLISECOND
     # Where the clocks change, one stamp has two readings. The later one never shortens a grace period.
     return 1000 * int(max(wall_clock.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)))
 

@@ -8,7 +8,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 
 from muster.core.row import Page, Row, is_row, rewritten
 
@@ -35,13 +35,16 @@ class Table:
 
     def lines(self) -> Iterator[bytes]:
         """Every line, readable or not, without its line end."""
-        return (self._data[start:end] for start, end in self._spans(""))
+        return chain.from_iterable(map(Page.lines, self._pages()))
 
     def numbered(self) -> Iterator[tuple[int, bytes, Row | None]]:
         """Every line with its number, from 1, and its row if it is one."""
-        rows = self.each_row()
-        for number, line in enumerate(self.lines(), 1):
-            yield number, line, next(rows) if is_row(line) else None
+        number = count(1)
+        for page in self._pages():
+            lines, rows = page.lines(), page.rows()
+            remaining = iter(rows)
+            for line in lines:
+                yield next(number), line, next(remaining) if len(rows) == len(lines) or is_row(line) else None
 
     def rows_mentioning(self, text: str) -> list[Row]:
         """The rows whose line holds `text`. Far quicker than reading them all."""
