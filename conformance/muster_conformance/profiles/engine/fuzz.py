@@ -1,0 +1,129 @@
+"""Two targets: the lives of workers, through ticks, failures and restarts; and mail among sessions."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy, sampled_from
+
+from muster.core.row import Status
+from muster_conformance.fuzz.targets import Example, Setting, Target, without_each
+from muster_conformance.profiles.engine import lives, mail
+
+# The name of a method of a `Model`, then its arguments.
+Action = tuple[Any, ...]
+# The wid, status, owner and session number of a row from an earlier run.
+Earlier = tuple[str, Status, str, int]
+
+_PIECES = [
+    *["twelve", "账" * 120, "a" * 199, "😀", " ", "\n", "\r\n", "\t", "\u2028", "\x00", "/../", "$&", "答复: "],
+    *[
+        " retries=9 ",
+        " proc=1 ",
+        " report_to=host ",
+        "\n- status: OK\n",
+        "\n- status: ERR\n",
+        "\n## ",
+        "\nWORKER_W2_DONE ",
+    ],
+]
+_REPORTS = ["Notes.\n", "", "# W\n- status: OK\n", "# W\n- status: ERR: no quota\n", "## Log\n- status: ERR\n"]
+_ENDINGS = ["-x.md", "-y.md", ".md", "0-x.md", "-a-x.md", "-x.md.tmp"]
+_JUMPS = [lives.GRACE_MS, lives.GRACE_MS, lives.GRACE_MS - 1000, 1000, -1000, 86_400_000]
+
+_texts = st.lists(sampled_from(_PIECES), min_size=1, max_size=3).map("".join)
+_which = st.integers(0, 5)
+_flag = st.booleans()
+_rarely = sampled_from([False] * 4 + [True])
+_mostly = sampled_from([True] * 4 + [False])
+
+
+def targets(setting: Setting) -> list[Target]:
+    found = [Target("mail", _mail(setting), "ENG-3", batch=20, shrink_seconds=2)]
+    if setting.has("pid") and setting.has("clock"):
+        found.append(Target("lives", _lives(setting), "ENG-19", batch=20, share=5, shrink_seconds=3))
+    return found
+
+
+def _action(name: str, *arguments: SearchStrategy[Any]) -> SearchStrategy[Action]:
+    return st.tuples(st.just(name), *arguments)
+
+
+def _weighted(*choices: tuple[int, SearchStrategy[Action]]) -> SearchStrategy[Action]:
+    return sampled_from([choice for weight, choice in choices for _ in range(weight)]).flatmap(lambda choice: choice)
+
+
+def _lives(setting: Setting) -> SearchStrategy[Example]:
+    spawn = _action("spawn", sampled_from(["W1", "W10", "W2", "W3", "job_7"]), _texts, st.none() | _texts, _mostly)
+    deliver = _action("deliver", _which, sampled_from(_ENDINGS), sampled_from(_REPORTS))
+    action = _weighted(
+        (5, spawn),
+        (6, _action("end_turn", _which, _texts, _flag, _rarely)),
+        (4, _action("send", _which, _texts)),
+        (5, _action("tick")),
+        (4, _action("wait", sampled_from(_JUMPS))),
+        (4, deliver),
+        (2, _action("attach")),
+        (2, _action("interrupt", _which, sampled_from(["stop_driver", "release_session", "stop_worker"]))),
+        (1, _action("disown")),
+    )
+    # Starting an adapter costs as much as several whole runs, so few have a restart.
+    restart = sampled_from([0] * 7 + [1]).flatmap(
+        lambda count: st.lists(_action("restart", _rarely, _flag, _mostly), min_size=count, max_size=count)
+    )
+    parts = st.tuples(
+        st.lists(deliver, max_size=2),
+        st.tuples(_action("open", _flag, _flag), spawn),
+        st.lists(action, min_size=6, max_size=14),
+        restart,
+        st.lists(action, min_size=2, max_size=6),
+    )
+    row = st.tuples(
+        sampled_from(["X1", "X1-a", "X10", "W3"]),
+        sampled_from([Status.RUNNING, Status.RUNNING, Status.DONE]),
+        sampled_from(["dead", "dead", "other"]),
+        sampled_from([0, 1, 9, 10]),
+    )
+    earlier = st.lists(row, max_size=3, unique_by=(lambda each: each[0], lambda each: each[3]))
+    actions = parts.map(lambda drawn: [each for part in drawn for each in part])
+    return st.builds(partial(_live, setting), earlier, sampled_from([2, 1, 0]), actions)
+
+
+def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: list[Action]) -> Example:
+    workers = [
+        lives.Worker(wid, f"session-{number}", lives.NOW, status, owner, is_addressable=owner == "dead")
+        for wid, status, owner, number in earlier
+    ]
+    model = lives.Model(setting, workers, max_retries)
+    for name, *arguments in actions:
+        getattr(model, name)(*arguments)
+
+    def simpler() -> Iterator[Example]:
+        for fewer in without_each(actions):
+            if any(action[0] == "open" for action in fewer):
+                yield _live(setting, earlier, max_retries, fewer)
+        yield from (_live(setting, fewer_rows, max_retries, actions) for fewer_rows in without_each(earlier))
+
+    return Example(model.checks, model.table or None, simpler)
+
+
+def _mail(setting: Setting) -> SearchStrategy[Example]:
+    titles, workspaces = ["Audit", "audit", "host"], ["/srv", "/srv/my books"]
+    action = _weighted(
+        (3, _action("make", sampled_from([None, *titles]), sampled_from([None, *workspaces]))),
+        (6, _action("send", _which)),
+        (3, _action("send", sampled_from(titles + workspaces))),
+        (4, _action("recv", _which)),
+        *((1, _action(name, _which)) for name in ("poll", "purge", "abort")),
+    )
+    caps = sampled_from([None, 2] if setting.has("mailbox-cap") else [None])
+    return st.builds(_deliver, caps, st.lists(action, min_size=10, max_size=30))
+
+
+def _deliver(cap: int | None, actions: list[Action]) -> Example:
+    model = mail.Model(cap)
+    for name, *arguments in actions:
+        getattr(model, name)(*arguments)
+    model.release()
+    return Example(model.checks, None, lambda: (_deliver(cap, fewer) for fewer in without_each(actions)))

@@ -1,0 +1,244 @@
+"""A model of an engine, for the fuzzer. Each action adds the steps that perform it, and those that check it.
+
+Every turn is held until an action ends it. Where the chapter grants a freedom, the action is arranged so that all
+permitted behaviours lead to the same state.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from muster.core.decisions import Rule
+from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
+from muster.core.row import Row, Status
+from muster.core.stamps import format_stamp
+from muster.core.verdicts import age_of, judge, retry_of
+from muster_conformance.fuzz.targets import Check, Setting
+from muster_conformance.scene import CONSTANTS
+from muster_conformance.templates import literal
+
+NOW = int(str(CONSTANTS["now"]))
+GRACE_MS = 60_000
+
+_STATUS_AFTER = {"finish": Status.DONE, "fail": Status.FAILED}
+
+
+@dataclass
+class Worker:
+    """`session` is a template for its session's id. `turns` has the text of the turn in progress, then its mail."""
+
+    wid: str
+    session: str
+    started: int
+    status: Status = Status.RUNNING
+    owner: str = "own"
+    retries: int = 0
+    brief: str | None = None
+    has_recipient: bool = True
+    has_driver: bool = False
+    is_addressable: bool | None = True
+    turns: list[str] = field(default_factory=list)
+
+
+class Model:
+    def __init__(self, setting: Setting, earlier: list[Worker], max_retries: int) -> None:
+        self.checks: list[Check] = []
+        self.table = "".join(map(_line, earlier))
+        self._has = setting.has
+        self._workers = {worker.wid: worker for worker in earlier}
+        self._max_retries = max_retries
+        self._now = NOW
+        self._files: dict[str, str] = {}
+        self._calls: list[dict[str, Any]] = []
+        self._do("script", op="engine.turn", then="hold", times=None)
+
+    def open(self, has_agent: bool, recovers: bool) -> None:
+        self._has_agent = has_agent
+        settings = {"agent": has_agent, "grace_ms": GRACE_MS, "max_retries": self._max_retries, "now": self._now}
+        patience = {"lock_timeout_ms": 0} if self._has("lock-timeout") else {}
+        self._do("remember")
+        self._do("engine.open", args={"pid": 9_100_000 + len(self.checks), **settings, **patience})
+        self._do("unchanged", "ENG-42")
+        abandoned = [w for w in self._running("dead") if recovers]
+        expect = {"audited": {"$unordered": [worker.wid for worker in abandoned]}}
+        self._do("engine.recover", "ENG-47", args={"switch": "1" if recovers else "0"}, expect=expect)
+        for worker in abandoned:
+            worker.status = _STATUS_AFTER[judge("dead", "absent", self._found(worker), "young", "no-brief", True).then]
+            worker.owner = "own"
+        self._observe("ENG-47" if recovers else "ENG-45", abandoned, self._has("late-receipts"))
+
+    def restart(self, is_orderly: bool, has_agent: bool, recovers: bool) -> None:
+        if is_orderly:
+            self._do("engine.shutdown")
+            for worker in self._running("own"):
+                worker.status = Status.FAILED
+            self._check_rows("ENG-22")
+        self._do("start")
+        for worker in self._workers.values():
+            worker.owner = "other" if worker.owner == "other" else "dead"
+            worker.brief, worker.has_driver, worker.turns = None, False, []
+            worker.is_addressable = None if worker.owner == "other" else True
+        self.open(has_agent, recovers)
+
+    def attach(self) -> None:
+        if not self._has_agent:
+            self._has_agent = True
+            self._do("engine.attach")
+
+    def wait(self, milliseconds: int) -> None:
+        self._now += milliseconds
+        self._do("engine.clock", args={"now": self._now})
+
+    def spawn(self, wid: str, brief: str, title: str | None, has_recipient: bool) -> None:
+        if wid in self._workers:
+            self._do("engine.spawn", "ENG-11", wid=wid, expect={"ok": False, "step": "validate"})
+            return self._observe("ENG-11")
+        has_recipient |= not self._has("verdict-without-recipient")
+        brief, name = literal(f"Go {brief}."), f"session{len(self.checks)}"
+        given = {"brief": brief, "title": title and literal(title), "report_to": "host" if has_recipient else None}
+        expect = {"ok": True, "sessionId": self._unused_id()}
+        self._do("engine.spawn", "ENG-43", wid=wid, input=given, save=name, expect=expect)
+        worker = self._workers[wid] = Worker(wid, "", self._now, brief=brief, has_recipient=has_recipient)
+        self._begin(worker, name)
+        return self._observe("ENG-12")
+
+    def end_turn(self, which: int, text: str, throws: bool, under_lock: bool) -> None:
+        if not (worker := self._pick(which, [w for w in self._workers.values() if w.turns])):
+            return
+        is_verdict = worker.status == Status.RUNNING and worker.owner == "own"
+        under_lock &= self._has("lock-file") and self._has("lock-timeout")
+        if under_lock:
+            self._do("lock.hold")
+        outcome = {"error": literal(f"No {text}")} if throws else {"result": {"reply": literal(text)}}
+        self._do("release", op="engine.turn", when={"session": worker.session}, **outcome)
+        self._do("settle")
+        worker.turns.pop(0)
+        self._calls += [{"session": worker.session, "text": mail} for mail in worker.turns[:1]]
+        if is_verdict:
+            worker.status = Status.FAILED if throws else Status.DONE
+        if under_lock:  # the next write has to save the verdict too
+            self._do("lock.release")
+            wid, name = f"next{len(self.checks)}", f"session{len(self.checks)}"
+            self._do("engine.spawn", wid=wid, save=name)
+            self._workers[wid] = Worker(wid, "", self._now, brief="Count the files.")
+            self._begin(self._workers[wid], name)
+        rule = "ENG-40" if under_lock else "ENG-19" if is_verdict else "ENG-18"
+        answer = f" 答复: {re.escape(text[:200])}…?" if not throws and re.fullmatch(r"[\w😀]+", text) else ""
+        self._observe(rule, [worker] * is_verdict, answer=answer)
+        if is_verdict and worker.has_recipient and not any(name.startswith(worker.wid) for name in self._files):
+            header = "((?!## |- status:)[^\n]*\n)*- status: " + ("ERR.*" if throws else "OK.*")
+            self._do("engine.report", "ENG-23", wid=worker.wid, expect={"$regex": header})
+
+    def send(self, which: int, text: str) -> None:
+        if not (worker := self._pick(which, [w for w in self._workers.values() if w.is_addressable is not None])):
+            return
+        content = literal(f"Also {text}.")
+        expect = {"ok": True, "target": worker.session} if worker.is_addressable else {"ok": False, "step": "resolve"}
+        self._do("engine.send", "ENG-13", target=worker.session, content=content, expect=expect)
+        if worker.has_driver:
+            worker.turns.append(content)
+            self._calls += [{"session": worker.session, "text": content}] * (len(worker.turns) == 1)
+        self._observe("ENG-18")
+
+    def interrupt(self, which: int, how: str) -> None:
+        """The turn then throws, so the row is FAILED whether or not the port lets it end."""
+        busy = [w for w in self._running("own") if w.turns and (how != "stop_worker" or len(w.turns) == 1)]
+        if not (worker := self._pick(which, busy)) or (how == "stop_worker" and not self._has("stop-worker")):
+            return
+        if how == "stop_worker":
+            self._do("engine.tool", "ENG-16", args={"name": how, "input": {"wid": worker.wid}})
+            worker.status, worker.is_addressable = Status.STOPPED, None
+        else:
+            self._do(f"engine.{how}", args={"session": worker.session})
+            worker.status, worker.is_addressable = Status.FAILED, how == "stop_driver"
+        self._do("release", op="engine.turn", when={"session": worker.session}, error="Interrupted.")
+        worker.has_driver, worker.turns = False, []
+        self._observe("ENG-16" if how == "stop_worker" else "ENG-21", [worker], is_promised=False)
+
+    def disown(self) -> None:
+        """Someone adds a second owner to the last row, in the middle of its only turn."""
+        worker = next(reversed(self._workers.values()), None)
+        if worker and worker.status == Status.RUNNING and len(worker.turns) == 1:
+            self._do("engine.annotate", words="proc=1")
+            self._do("release", op="engine.turn", when={"session": worker.session})
+            worker.owner, worker.is_addressable, worker.has_driver, worker.turns = "other", None, False, []
+            self._observe("ENG-39")
+
+    def deliver(self, which: int, ending: str, text: str) -> None:
+        if worker := self._pick(which, [w for w in self._workers.values() if w.status == Status.RUNNING]):
+            self._files[worker.wid + ending] = text
+            self._do("write", files={f"results/{worker.wid}{ending}": text})
+
+    def tick(self) -> None:
+        judged = [(worker, self._rule(worker)) for worker in self._running("own")]
+        if any(rule.name == "no-agent" for _, rule in judged) and not self._has("wait-for-agent"):
+            return
+        self._do("engine.tick")
+        self._do("settle")
+        for worker, rule in judged:
+            if rule.then in _STATUS_AFTER:
+                worker.status, worker.is_addressable = _STATUS_AFTER[rule.then], False
+            elif rule.then == "retry":
+                worker.retries, worker.started, name = worker.retries + 1, self._now, f"session{len(self.checks)}"
+                asking = {"name": "worker_status", "input": {"wid": worker.wid}}
+                expect = {"output": {"worker": {"sess": self._unused_id()}}}
+                self._do("engine.tool", "ENG-34", args=asking, expect=expect, save={name: "output.worker.sess"})
+                self._begin(worker, name)
+            self._check_rows(rule.requirement, [worker])
+        self._observe("ENG-31", [w for w, rule in judged if rule.then in _STATUS_AFTER], self._has("late-receipts"))
+
+    def _rule(self, worker: Worker) -> Rule:
+        age = age_of(Row.of(worker.wid, format_stamp(worker.started), worker.status, ""), self._now, GRACE_MS)
+        retry = retry_of(str(worker.retries), self._max_retries, worker.brief is not None, self._has_agent)
+        return judge("own", "running" if worker.has_driver else "ended", self._found(worker), age, retry, False)
+
+    def _found(self, worker: Worker) -> Outcome:
+        names = reports_by_wid(self._files, self._workers).get(worker.wid, [])
+        return weigh([read_report(name, self._files[name].encode()) for name in names]).outcome
+
+    def _begin(self, worker: Worker, variable: str) -> None:
+        worker.session, worker.has_driver, worker.is_addressable = f"${{{variable}}}", self._has_agent, True
+        if self._has_agent:
+            worker.turns = ["the brief"]
+            self._calls.append({"session": worker.session, "text": {"$contains": [worker.brief]}})
+
+    def _unused_id(self) -> Any:
+        return {"$not": {"$any": [None, *(worker.session for worker in self._workers.values())]}}
+
+    def _observe(
+        self, rule: str, closed: list[Worker] | None = None, is_promised: bool = True, answer: str = ""
+    ) -> None:
+        """Checks the invariants. `closed` have just had their verdicts, and only they may have receipts."""
+        self._do("settle")
+        self._check_rows(rule)
+        self._do("calls", rule, expect={"$unordered": list(self._calls)})
+        told = [{"$regex": literal(f"WORKER_{w.wid}_[^\n]*{answer}")} for w in closed or [] if w.has_recipient]
+        expect = {"$unordered": told} if is_promised or not told else {"$each": {"$any": told}}
+        self._do("engine.receipts", "ENG-24" if told else "ENG-25", expect=expect)
+        own = [{"wid": w.wid, "status": str(w.status)} for w in self._workers.values() if w.owner == "own"]
+        self._do("engine.status", "ENG-14", expect={"total": len(own), "workers": own})
+
+    def _check_rows(self, rule: str, only: list[Worker] | None = None) -> None:
+        rows = {
+            w.wid: {
+                "status": str(w.status),
+                "tokens": {"retries": {"$any": [str(w.retries)] + [None] * (not w.retries)}},
+            }
+            for w in only or self._workers.values()
+        }
+        self._do("registry.table", rule, rows=rows, lines=len(self._workers))
+
+    def _running(self, owner: str) -> list[Worker]:
+        return [w for w in self._workers.values() if w.status == Status.RUNNING and w.owner == owner]
+
+    def _pick(self, which: int, workers: list[Worker]) -> Worker | None:
+        return workers[which % len(workers)] if workers else None
+
+    def _do(self, do: str, rule: str | None = None, **fields: Any) -> None:
+        self.checks.append(Check({"do": do, **fields}, rule))
+
+
+def _line(worker: Worker) -> str:
+    whose = "proc=${other}" + " host=elsewhere" * (worker.owner == "other")
+    extra = f"{whose} sess={worker.session} report_to=host retries={worker.retries}"
+    return f"{worker.wid}\t{format_stamp(worker.started)}\t{worker.status}\t{extra}\n"

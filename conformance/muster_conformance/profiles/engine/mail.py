@@ -1,0 +1,93 @@
+"""A model of sessions and their mailbox, for the fuzzer."""
+
+from typing import Any
+
+from muster.core.engine.sessions import Ambiguous, Session, Sessions
+from muster.core.refusal import Refusal
+from muster_conformance.fuzz.targets import Check
+
+
+class Model:
+    """A session's id here is a template for the id that the port gave it."""
+
+    def __init__(self, cap: int | None) -> None:
+        self.checks = [Check({"do": "engine.open", "args": {"mailbox_cap": cap}}, needs=["mailbox-cap"] * bool(cap))]
+        self._cap = cap
+        self._sessions = Sessions()
+        self._queues: dict[str, list[str]] = {}
+        self._waits: list[tuple[str, str]] = []  # the session, and the name of the wait
+        self._add(Session("host"))
+
+    def make(self, title: str | None, workspace: str | None) -> None:
+        name, expect = f"session{len(self.checks)}", {"id": {"$not": {"$any": list(self._queues)}}}
+        self._do("engine.session", "ENG-1", {"title": title, "workspace": workspace}, expect=expect, save={name: "id"})
+        self._add(Session(f"${{{name}}}", title, workspace))
+
+    def send(self, target: int | str) -> None:
+        """Titles and workspaces never share a name here, since a port may pool them."""
+        target = self._pick(target) if isinstance(target, int) else target
+        content = f"message {len(self.checks)}"
+        try:
+            session = self._sessions.resolve(target).id
+        except Refusal as refusal:
+            candidates = [{"id": each.id} for each in refusal.candidates] if isinstance(refusal, Ambiguous) else None
+            failure = {"step": "resolve"} | ({"candidates": candidates} if candidates else {})
+            return self._do("engine.send", "ENG-2", target=target, expect=failure)
+        if len(self._queues[session]) == self._cap:
+            return self._do("engine.send", "ENG-7", target=target, expect={"ok": False, "step": "deliver"})
+        self._do("engine.send", "ENG-2", target=target, content=content, expect={"ok": True, "target": session})
+        if wait := next((wait for wait in self._waits if wait[0] == session), None):
+            self._waits.remove(wait)
+            self._check_waits("ENG-4", session)
+            return self._do("await", "ENG-4", request=wait[1], expect={"message": {"content": content}})
+        self._queues[session].append(content)
+        return self._check_waits("ENG-3", session)
+
+    def recv(self, which: int) -> None:
+        session, name = self._pick(which), f"wait{len(self.checks)}"
+        if queue := self._queues[session]:
+            self._do("engine.recv", "ENG-3", {"session": session}, expect={"message": {"content": queue.pop(0)}})
+        else:
+            self._do("engine.recv", None, {"session": session, "name": name}, begin=name)
+            self._waits.append((session, name))
+        self._check_waits("ENG-3", session)
+
+    def poll(self, which: int) -> None:
+        session = self._pick(which)
+        expect = {"messages": [{"content": content} for content in self._queues[session]]}
+        self._do("engine.poll", "ENG-3", {"session": session}, expect=expect)
+        self._queues[session] = []
+        self._check_waits("ENG-3", session)
+
+    def purge(self, which: int) -> None:
+        self._do("engine.purge", None, {"session": self._pick(which)})
+        self._queues[self._pick(which)] = []
+        self._check_waits("ENG-6", *self._queues)
+
+    def abort(self, which: int) -> None:
+        if self._waits:
+            _, name = self._waits.pop(which % len(self._waits))
+            self._do("engine.abort", None, {"name": name})
+            self._do("await", "ENG-5", request=name, expect={"message": None})
+
+    def release(self) -> None:
+        self._do("engine.release")
+        for _, name in self._waits:
+            self._do("await", "ENG-5", request=name, expect={"message": None})
+        self._do("engine.send", "ENG-15", target="host", expect={"ok": False, "step": "registry"})
+
+    def _check_waits(self, rule: str, *sessions: str) -> None:
+        self._do("settle")
+        for session in sessions:
+            self._do("engine.pending", rule, {"session": session}, expect={"count": len(self._queues[session])})
+        for _, name in self._waits:
+            self._do("await", rule, request=name, waiting=True)
+
+    def _add(self, session: Session) -> None:
+        self._queues[self._sessions.add(session).id] = []
+
+    def _pick(self, which: int) -> str:
+        return list(self._queues)[which % len(self._queues)]
+
+    def _do(self, do: str, rule: str | None = None, args: dict[str, Any] | None = None, **fields: Any) -> None:
+        self.checks.append(Check({"do": do, **({"args": args} if args else {}), **fields}, rule))
