@@ -48,7 +48,7 @@ def read_report(name: str, head: bytes) -> Deliverable:
     """What a regular file says, given its first HEADER_BYTES."""
     if not head:
         return NOTHING
-    header = _SECTION.split(head.decode("utf-8-sig", "replace"), 1)[0]
+    header = _SECTION.split(head.decode("utf-8-sig", "replace").replace("\r", "\n"), 1)[0]
     status = _STATUS.search(header)
     if status and status["failed"]:
         return Deliverable("failed", name, status["reason"].strip() or "the report says ERR")
