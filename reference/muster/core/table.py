@@ -91,12 +91,14 @@ class Table:
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each line that holds `text` starts and ends."""
-        data, needle, position = self._data, text.encode(errors="surrogatepass"), self._start
-        while position < len(data) and (hit := data.find(needle, position)) >= 0:
-            start = data.rfind(b"\n", position, hit) + 1 or position
-            position = data.find(b"\n", hit) + 1 or len(data) + 1
-            end = position - 1
-            yield start, end - 1 if end > start and data[end - 1] == ord("\r") else end
+        data, needle, spans = self._data, text.encode(errors="surrogatepass"), []
+        # `rfind` keys on the needle's first byte. `find` keys on its last, mostly a digit, and is several times slower.
+        limit = len(data)
+        while limit >= 0 and (hit := data.rfind(needle, self._start, limit)) >= 0:
+            limit = data.rfind(b"\n", 0, hit)
+            start, end = max(limit + 1, self._start), (data.find(b"\n", hit) + 1 or len(data) + 1) - 1
+            spans.append((start, end - 1 if end > start and data[end - 1] == ord("\r") else end))
+        return reversed(spans)
 
 
 def parse_table(data: bytes) -> Table:
