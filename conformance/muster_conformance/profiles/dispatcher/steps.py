@@ -1,0 +1,171 @@
+"""Steps that set up workers and sessions, look at what the host was given, and speak HTTP."""
+
+import json
+import os
+from contextlib import closing, suppress
+from typing import Any, Literal
+
+import msgspec
+
+from muster.core.dispatcher.sessions import Session
+from muster.core.stamps import format_stamp
+from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.dispatcher.host import Host
+from muster_conformance.profiles.dispatcher.messages import BOSS
+from muster_conformance.scene import TABLE, Scene
+from muster_conformance.steps import Step, step
+from muster_conformance.templates import literal
+from muster_conformance.text import show_bytes, show_value
+
+State = Literal["running", "blank", "idle", "absent"]
+
+_REPORTS = {"ok": "# Report\n\nAll is done.\n", "failed": "# Report\n\n- status: ERR: out of paper\n"}
+
+
+@step("dispatcher.session")
+class SetSession(Step):
+    """Gives a session this `state`, and these `fields` of a list item. `log` says where its log is."""
+
+    id: str
+    state: State = "idle"
+    fields: dict[str, Any] = {}
+    log: str | None = None
+
+    def run(self, scene: Scene) -> None:
+        host, name, fields = scene.part(Host), scene.fill(self.id), scene.fill(self.fields)
+        scene.transcript.note(f"the session {name} is {self.state} {show_value(fields) if fields else ''}")
+        if self.state == "absent":
+            host.sessions.pop(name, None)
+            host.logs.pop(name, None)
+            return
+        before = msgspec.to_builtins(host.sessions.get(name, Session(session_id=name)))
+        state = {"running": self.state == "running", "blank": self.state == "blank"}
+        host.add(msgspec.convert(before | state | fields, Session), self.log)
+
+
+@step("dispatcher.worker")
+class AddWorker(Step):
+    """Appends the row of a worker that was spawned `age` ms ago, with the tokens `proc=${pid}`, `sess=session-<wid>`,
+    and `source`, `parent` and `report_to` all `session-boss`. `tokens` overrides those, and null removes one. Its
+    session is titled `<wid>·job`. Its sidecars agree with the row, and its brief is `Do the job.`; its report is
+    `results/<wid>-job.md`.
+    """
+
+    wid: str = "W1"
+    status: str = "RUNNING"
+    age: int = 600_000
+    tokens: dict[str, Any] = {}
+    session: State = "idle"
+    report: Literal["ok", "failed", "none"] = "none"
+
+    def run(self, scene: Scene) -> None:
+        wid = self.wid
+        usual = {"proc": "${pid}", "sess": f"session-{wid}", "source": BOSS, "parent": BOSS, "report_to": BOSS}
+        tokens = {key: value for key, value in scene.fill(usual | self.tokens).items() if value is not None}
+        extra = " ".join(f"{key}={value}" for key, value in tokens.items())
+        line = f"{wid}\t{format_stamp(scene.variables['now'] - self.age)}\t{self.status}\t{extra}\n"
+        scene.write(TABLE, literal((scene.read(TABLE) or b"") + line.encode()))
+
+        sidecars = {
+            ".brief": "Do the job.",
+            ".taskname": "job",
+            ".retries": tokens.get("retries", "0"),
+            ".autoDelete": tokens.get("autodel"),
+            ".reportTo": tokens.get("report_to"),
+            ".reportFile": scene.path(f"results/{wid}-job.md"),
+        }
+        folder = scene.path(f"workspaces/{wid}")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in sidecars.items():
+            if text is not None:
+                (folder / name).write_text(str(text), "utf-8")
+        scene.transcript.note(f"write the sidecars of {wid}")
+        if self.report != "none":
+            scene.path("results").mkdir(exist_ok=True)
+            scene.write(f"results/{wid}-job.md", _REPORTS[self.report])
+        if "sess" in tokens:
+            SetSession(do="", id=tokens["sess"], state=self.session, fields={"title": f"{wid}·job"}).run(scene)
+
+
+@step("dispatcher.prompts")
+class CheckPrompts(Step):
+    """Matches the texts of the prompts that the host has accepted for the session `to`, or with null for any other
+    than `session-boss`.
+    """
+
+    expect: Any
+    to: str | None = BOSS
+
+    def run(self, scene: Scene) -> None:
+        accepted, to = scene.part(Host).accepted, scene.fill(self.to)
+        texts = [call.text for call in accepted if (call.session_id == to if to else call.session_id != BOSS)]
+        scene.expect(self.expect, texts, f"the prompts to {to or 'workers'}")
+
+
+@step("dispatcher.fifo")
+class MakeFifo(Step):
+    """Creates a named pipe, to which nothing writes."""
+
+    path: str
+
+    def run(self, scene: Scene) -> None:
+        scene.path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        os.mkfifo(scene.path(self.path))
+        scene.transcript.note(f"make the FIFO {scene.path(self.path)}")
+
+
+@step("dispatcher.http")
+class Exchange(Step):
+    """Sends a `request`, such as `GET /health`, under `prefix` to 127.0.0.1 at the port in the variable `port`. The
+    body is `json`, or else `text`; a POST has `Content-Type: application/json`, unless `headers` has another or null.
+    `expect` sees `status`, `headers` in lower case, `json` (null if the body is no JSON), and `refused`: whether the
+    status is 400 or above, or `ok` is false. By default it asks for 200 and `ok: true`.
+    """
+
+    request: str
+    prefix: str = "/celes-center/worker"
+    headers: dict[str, str | None] = {}
+    json: Any = None
+    text: str | None = None
+    expect: Any = msgspec.field(default_factory=lambda: {"status": 200, "json": {"ok": True}})
+
+    def run(self, scene: Scene) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+        from http.client import HTTPException
+
+        method, path = scene.fill(self.request).split(" ", 1)
+        usual = {"Content-Type": "application/json"} if method == "POST" else {}
+        headers = {name: value for name, value in scene.fill(usual | self.headers).items() if value is not None}
+        body = scene.content(self.text or "") if self.json is None else json.dumps(scene.fill(self.json)).encode()
+        scene.transcript.note(f"{method} {self.prefix}{path} {show_value(headers)}", body or None)
+
+        # The port calls the host before it answers, so callbacks are served while another thread waits.
+        port, seconds = scene.variables["port"], scene.launcher.timeout
+        with ThreadPoolExecutor(1) as pool:
+            exchange = pool.submit(_exchange, port, method, self.prefix + path, headers, body, seconds)
+            while not scene.wait_until(exchange.done, 0.001):
+                pass
+        try:
+            status, received, data = exchange.result()
+        except (OSError, HTTPException) as error:
+            raise Mismatch(f"{self.request}: expected an answer, got {error!r}") from None
+        scene.transcript.note(f"HTTP {status} {show_bytes(data)}")
+
+        answer = None
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(data)
+        refused = status >= 400 or (isinstance(answer, dict) and answer.get("ok") is False)
+        scene.expect(self.expect, {"status": status, "headers": received, "json": answer, "refused": refused}, "answer")
+
+
+def _exchange(
+    port: int, method: str, path: str, headers: dict[str, str], body: bytes, seconds: float
+) -> tuple[int, dict[str, str], bytes]:
+    from http.client import HTTPConnection
+
+    with closing(HTTPConnection("127.0.0.1", port, timeout=seconds)) as connection:
+        connection.connect()
+        with suppress(BrokenPipeError, ConnectionResetError):  # a server may refuse a body before it has all come
+            connection.request(method, path, body or None, headers)
+        response = connection.getresponse()
+        return response.status, {name.lower(): value for name, value in response.getheaders()}, response.read(1 << 24)

@@ -1,0 +1,1 @@
+"""The dispatcher's rules: what to ask of a session host, and what its answers mean."""

@@ -1,0 +1,66 @@
+"""Which session a request means, and whether it may be deleted."""
+
+from collections.abc import Iterable
+
+from muster.core.dispatcher.listing import domain_of
+from muster.core.dispatcher.messages import Failed, Target
+from muster.core.dispatcher.settings import Settings
+from muster.core.ownership import has_no_owner
+from muster.core.refusal import Refusal
+from muster.core.row import Row
+from muster.core.table import Table
+from muster.core.verdicts import Owner
+
+
+def row_named(table: Table, wid: str | None) -> Row:
+    if not wid:
+        raise Refusal("bad-input", "wid or sessionId required")
+    rows = table.rows_of(wid)
+    if len(rows) > 1:
+        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
+    if not rows:
+        raise Refusal("not-found", f"no worker is called {wid[:80]!r}")
+    return rows[0]
+
+
+def session_named(table: Table, wid: str | None) -> str:
+    if session := row_named(table, wid).get("sess"):
+        return session
+    raise Refusal("not-found", f"{wid!r} has no session")
+
+
+def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | None]:
+    """The row and the session. One of them may be missing."""
+    named = table.find(target.wid) if target.wid else None
+    if target.session_id and named and named.get("sess") != target.session_id:
+        raise Refusal("forbidden", f"{target.session_id!r} is not the session of {named.wid!r}")
+    session = target.session_id or row_named(table, target.wid).get("sess")
+    if session is None:
+        return named, None
+    wids = {row.wid for row in table.rows_mentioning(f"sess={session}") if row.get("sess") == session}
+    if len(wids) > 1:
+        raise Refusal("forbidden", f"several rows name the session {session!r}: {', '.join(sorted(wids))}")
+    return row_named(table, wids.pop()) if wids else None, session
+
+
+def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: str | None, settings: Settings) -> None:
+    """DSP-45."""
+    if session and session == caller:
+        raise Refusal("forbidden", "a session cannot delete itself")
+    if row and owner == "other" and not has_no_owner(row):
+        raise Refusal("forbidden", f"{row.wid!r} belongs to another process, which is not proved dead")
+    if not (settings.delete_any_session or (row and domain_of(row) == caller)):
+        raise Refusal("forbidden", "that is not one of the caller's workers, and deleteAnySession is off")
+
+
+def check_folder(folder: str, root: str, other_logs: Iterable[str]) -> None:
+    """DSP-44. Every path has its links resolved."""
+    if not is_inside(folder, root):
+        raise Failed("locate", "forbidden", f"{folder} is not inside the host's folder of sessions, {root}")
+    if any(is_inside(log, folder) for log in other_logs):
+        raise Failed("locate", "forbidden", f"{folder} also holds the log of another session")
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Strictly inside, and by whole names: `/a/bc` is not in `/a/b`."""
+    return path != folder and path.startswith(folder.rstrip("/") + "/")

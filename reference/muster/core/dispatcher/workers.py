@@ -1,0 +1,149 @@
+"""A worker as it was ordered: its row, its sidecars and its prompt."""
+
+import hashlib
+import posixpath
+from collections.abc import Mapping
+
+import msgspec
+
+from muster.core import tokens
+from muster.core.dispatcher.messages import Spawn
+from muster.core.dispatcher.settings import Settings
+from muster.core.names import file_name, short_name
+from muster.core.numbers import parse_count
+from muster.core.ownership import Process
+from muster.core.refusal import Refusal
+from muster.core.row import Row, Status
+from muster.core.stamps import format_stamp
+from muster.core.table import Table
+from muster.core.text import fold
+
+SIDECARS = ".brief", ".taskname", ".workspace", ".retries", ".autoDelete", ".reportTo", ".reportFile"
+OWN_RECEIPT, FALLBACK_RECEIPT = MARKERS = ".receipt-ok", ".auto-receipt"
+
+
+class Worker(msgspec.Struct, frozen=True, kw_only=True):
+    """An empty string stands for what was not given."""
+
+    wid: str
+    brief: str
+    name: str
+    workspace: str
+    provider: str
+    model: str
+    effort: str
+    preset: str
+    recipient: str
+    auto_delete: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.wid}·{self.name}"
+
+
+def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
+    if not order.brief:
+        raise Refusal("bad-input", "brief required")
+    worker = Worker(
+        wid=order.wid,
+        brief=order.brief,
+        name=(order.title or "").strip().removeprefix(f"{order.wid}·") or short_name(None, order.brief) or order.wid,
+        workspace=order.workspace or "",
+        provider=order.provider or settings.default_provider,
+        model=order.model or settings.default_model,
+        effort=order.reasoning_effort or settings.default_effort,
+        preset=order.agent_preset or "",
+        recipient=(caller or "") if order.report_to is None else order.report_to,
+        auto_delete=bool(order.delete_after_report if order.auto_delete is None else order.auto_delete),
+    )
+    for key, value in _model_tokens(worker).items():
+        if fold(value) != value:
+            raise Refusal("bad-input", f"the {key} {value[:80]!r} has whitespace in it, so a retry could not keep it")
+    return worker
+
+
+def remembered(row: Row, sidecars: Mapping[str, str], settings: Settings) -> Worker:
+    """The worker of a row, for a retry."""
+    get = row.tokens.get
+    return Worker(
+        wid=row.wid,
+        brief=sidecars[".brief"],
+        name=sidecars.get(".taskname") or short_name(None, sidecars[".brief"]),
+        workspace=sidecars.get(".workspace", ""),
+        provider=get("provider", settings.default_provider),
+        model=get("model", settings.default_model),
+        effort=get("effort", settings.default_effort),
+        preset=get("preset", ""),
+        recipient=get("report_to", ""),
+        auto_delete=get("autodel") == "1",
+    )
+
+
+def retries_made(row: Row, sidecars: Mapping[str, str]) -> int | None:
+    """The larger of the two counts, or None if either is malformed."""
+    in_row, in_sidecar = parse_count(row.get("retries")), parse_count(sidecars.get(".retries", "").strip() or None)
+    return None if in_row is None or in_sidecar is None else max(in_row, in_sidecar)
+
+
+def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
+    values = {
+        **me.tokens(),
+        "source": caller or "",
+        "parent": caller or "",
+        "report_to": worker.recipient,
+        "autodel": "1" if worker.auto_delete else "",
+        **_model_tokens(worker),
+        "brief": hashlib.sha1(worker.brief.encode(), usedforsecurity=False).hexdigest()[:12],
+        "title": short_name(worker.name, ""),
+        "ws": worker.workspace,
+    }
+    return Row.of(worker.wid, format_stamp(now), Status.PROVISIONING, tokens.write("", values))
+
+
+def why_taken(table: Table, wid: str, refusal: Refusal) -> Refusal:
+    """The refusal in the words that callers of older dispatchers look for."""
+    if refusal.code == "wid-taken" and (row := table.find(wid)):
+        return Refusal("wid-taken", f'wid "{wid}" 已占用（registry 已有历史行：{row.status}），名字永不复用')
+    return refusal
+
+
+def first_sidecars(worker: Worker, settings: Settings) -> dict[str, str]:
+    values = {
+        ".brief": worker.brief,
+        ".taskname": worker.name,
+        ".workspace": worker.workspace,
+        ".retries": "0",
+        ".autoDelete": "1" if worker.auto_delete else "",
+        ".reportTo": worker.recipient,
+        ".reportFile": report_path(worker.wid, worker.name, settings),
+    }
+    return {name: text for name, text in values.items() if text}
+
+
+def in_results(name: str, settings: Settings) -> str:
+    return posixpath.join(settings.worker_base, "results", name)
+
+
+def report_path(wid: str, name: str, settings: Settings) -> str:
+    return in_results(file_name(f"{wid}-", name, ".md"), settings)
+
+
+def prompt(worker: Worker, settings: Settings) -> str:
+    wid = worker.wid
+    steps = [
+        f"Write your full report, in Markdown, to {report_path(wid, worker.name, settings)} . Write it under a name "
+        "that does not end in .md, and then rename it. If the task failed, begin it with `- status: ERR: <reason>`."
+    ]
+    if worker.recipient:
+        steps += [
+            f"With the tool session_send_message, send {worker.recipient} one line: "
+            f"`WORKER_{wid}_DONE <result>`, or `WORKER_{wid}_FAILED <reason>`.",
+            f"Once that is sent, create the empty file {in_results(wid + OWN_RECEIPT, settings)} .",
+        ]
+    steps.append("You may add to the report what the tool report_usage tells you.")
+    numbered = "".join(f"\n{number}) {step}" for number, step in enumerate(steps, 1))
+    return f"{worker.brief}\n\n【完成反馈（自动注入）】When the task is over:{numbered}"
+
+
+def _model_tokens(worker: Worker) -> dict[str, str]:
+    return {"provider": worker.provider, "model": worker.model, "effort": worker.effort, "preset": worker.preset}

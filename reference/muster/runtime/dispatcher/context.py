@@ -1,0 +1,119 @@
+"""What one operation works with."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import tzinfo
+from typing import TypeVar, TypeVarTuple
+
+import msgspec
+
+from muster.core.dispatcher.messages import Failed
+from muster.core.dispatcher.sessions import Session, Sessions
+from muster.core.dispatcher.settings import Settings
+from muster.core.liveness import Liveness
+from muster.core.names import well_formed
+from muster.core.ownership import Process, is_own, owner_of
+from muster.core.refusal import Refusal
+from muster.core.revisions import Revision
+from muster.core.row import Row
+from muster.core.table import Table
+from muster.core.verdicts import Owner
+from muster.runtime.dispatcher.base import Base
+from muster.runtime.dispatcher.host import SessionHost
+from muster.runtime.errands import Errands
+from muster.runtime.ledger import Ledger
+
+CANCEL_WAIT_MS = 5000
+_CALLS_AT_ONCE = 32
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class Context(msgspec.Struct, frozen=True, kw_only=True):
+    """`starting` has the wids whose five calls are under way, in any operation of this dispatcher."""
+
+    settings: Settings
+    zone: tzinfo
+    base: Base
+    ledger: Ledger
+    host: SessionHost
+    me: Process
+    clock: Callable[[], int]
+    liveness: Callable[[Process], Liveness]
+    errands: Errands
+    starting: set[str]
+    calls: asyncio.Semaphore = msgspec.field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
+    probed: dict[Process, Liveness] = {}
+
+    # The disk
+
+    def offload(self, work: Callable[[], T]) -> Awaitable[T]:
+        """Runs blocking work beside the event loop."""
+        return self.errands.start(asyncio.to_thread(work))
+
+    async def read(self) -> Table:
+        try:
+            return await self.errands.start(self.ledger.load())
+        except OSError as error:
+            raise Failed("registry", "disk-failed", f"the table cannot be read: {error}") from None
+
+    async def write(self, judged: Row, edit: Callable[[Row], Row] | None = None, *, owe: bool = False) -> Row:
+        """Edits the row if it is still as judged, or with no edit adds it. Gives the row that it made.
+
+        `owe` is for what has happened already: if the table is out of reach, that is written later.
+        """
+        try:
+            [outcome] = await self.ledger.commit(Revision(judged, edit), owe=owe)
+        except (OSError, Refusal) as error:
+            raise Failed("registry", "disk-failed", f"the table cannot be written: {error}") from None
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
+
+    # The host
+
+    async def ask(self, step: str, call: Callable[[*Ts], Awaitable[T]], *arguments: *Ts) -> T:
+        """Makes one host call (DSP-4)."""
+        try:
+            async with self.calls, asyncio.timeout(self.settings.host_timeout_ms / 1000):
+                return await call(*arguments)
+        except Exception as error:
+            silent = "the host gave no answer in time" if isinstance(error, TimeoutError) else type(error).__name__
+            raise Failed(step, "host-failed", well_formed(str(error)) or silent) from error
+
+    async def sessions(self) -> dict[str, Session]:
+        return {session.session_id: session for session in await self.ask("sessions.list", self.host.sessions)}
+
+    async def sessions_if_known(self) -> Sessions:
+        try:
+            return await self.sessions()
+        except Failed as failed:
+            self.log(f"the host cannot list its sessions: {failed}")
+            return None
+
+    async def is_stopped(self, session: str) -> bool:
+        """Cancels the session. Only the host's word that it still runs counts against it."""
+        try:
+            return await self.ask("agents.cancel", self.host.cancel, session, CANCEL_WAIT_MS)
+        except Failed as failed:
+            self.log(f"{session} could not be cancelled: {failed}")
+            return True
+
+    # Owners and logs
+
+    def owner(self, row: Row) -> Owner:
+        if is_own(row, self.me):
+            return "own"
+        if (process := owner_of(row)) is None:
+            return "other"
+        if process not in self.probed:
+            self.probed[process] = self.liveness(process)
+        return "dead" if self.probed[process] == "dead" else "other"
+
+    def log(self, *events: str) -> None:
+        self.base.watcher_log.write(self.clock(), *events)
+
+    def alert(self, *events: str) -> None:
+        self.log(*events)
+        self.base.alerts_log.write(self.clock(), *events)

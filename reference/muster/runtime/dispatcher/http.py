@@ -1,0 +1,94 @@
+"""The dispatcher's routes, on aiohttp."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from muster.core.dispatcher import api
+from muster.core.dispatcher import messages as m
+from muster.core.refusal import Refusal
+from muster.runtime.dispatcher.dispatcher import Dispatcher
+
+Handler = Callable[[Any], Awaitable[m.Answer]]
+"""Gets the arguments of its route's `takes`, checked. It gives an answer, or raises `Refusal`."""
+
+
+def application(dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None = None) -> web.Application:
+    """`more` adds routes, or replaces them. They get the same prefix, guards and failures as the six."""
+    handlers: dict[api.Route, Handler] = {
+        api.HEALTH: _health,
+        api.SPAWN: dispatcher.spawn,
+        api.USAGE: dispatcher.usage,
+        api.ARCHIVE: dispatcher.archive,
+        api.PRESETS: lambda _: dispatcher.presets(),
+        api.PRESET: dispatcher.select_preset,
+        **(more or {}),
+    }
+
+    # aiohttp's router is fixed at start-up, and routePrefix is not. So one handler does the routing.
+    async def serve(request: web.Request) -> web.Response:
+        settings = dispatcher.settings
+        prefix = settings.route_prefix.rstrip("/")
+        routes = {route.method: route for route in handlers if prefix + route.path == request.path}
+        route = routes.get(request.method)
+        try:
+            if not any(route.is_public for route in routes.values()):
+                api.check_access(request.method, request.headers, request.remote, settings)
+            if route is None:
+                code, problem = (
+                    ("bad-method", f"takes {' or '.join(routes)}") if routes else ("not-found", "is no route")
+                )
+                raise Refusal(code, f"{request.path[:200]} {problem}")
+            given = await _body(request) if route.method == "POST" else dict(request.query)
+            return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
+        except Refusal as refusal:
+            response = _json(api.status_of(refusal.code), m.failure(refusal))
+            if refusal.code == "bad-method":
+                response.headers["Allow"] = ", ".join(routes)
+            return response
+
+    app = web.Application(client_max_size=api.MAX_BODY_BYTES)
+    app.router.add_route("*", r"/{path:[\s\S]*}", serve)
+    return app
+
+
+@asynccontextmanager
+async def listening(app: web.Application, port: int = 0, host: str = "127.0.0.1") -> AsyncIterator[int]:
+    """Serves `app`, and gives the port. With port 0 the system picks one."""
+    # aiohttp logs a traceback for each malformed request, which is the client's trouble and not ours.
+    logger = logging.getLogger(__name__)
+    logger.addFilter(_is_our_fault)
+    runner = web.AppRunner(app, access_log=None, logger=logger, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+        yield runner.addresses[0][1]
+    finally:
+        await asyncio.shield(runner.cleanup())
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+async def _health(_: m.Arguments) -> m.Answer:
+    return m.Answer()
+
+
+async def _body(request: web.Request) -> Any:
+    try:
+        return msgspec.json.decode((await request.read()).decode("utf-8-sig"))
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal("too-large", f"a body may have {api.MAX_BODY_BYTES:,} bytes at most") from None
+    except (ValueError, RecursionError, web.RequestPayloadError, ConnectionError) as error:
+        raise Refusal("bad-input", f"the body is not JSON in UTF-8: {error}") from None
+
+
+def _json(status: int, answer: m.Answer) -> web.Response:
+    return web.Response(status=status, body=msgspec.json.encode(answer), content_type="application/json")

@@ -1,0 +1,113 @@
+"""One round: survey, act on each finding, and then pay what the verdicts owe."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from muster.core.dispatcher import workers
+from muster.core.dispatcher.findings import Finding, Round
+from muster.core.dispatcher.messages import Failed
+from muster.core.dispatcher.receipts import indebted_rows, with_verdict
+from muster.core.edits import after_event, with_tokens
+from muster.core.refusal import Refusal
+from muster.core.revisions import claim
+from muster.core.row import Row
+from muster.runtime.dispatcher.context import Context
+from muster.runtime.dispatcher.debts import pay_debts
+from muster.runtime.dispatcher.spawning import launch
+from muster.runtime.dispatcher.survey import Survey, survey
+
+
+class Patrol:
+    """Between rounds it remembers only what it has said, so as not to say it again."""
+
+    def __init__(self) -> None:
+        self._alerted: set[str] = set()
+        self._foreign = 0
+
+    async def run_round(self, context: Context) -> None:
+        await context.ledger.commit()  # whatever is owed
+        table = await context.read()
+        sessions = await context.sessions_if_known()
+        round_ = Round(table, sessions, context.settings.watch, context.clock(), context.zone)
+        indebted = await context.offload(lambda: indebted_rows(table))
+        found = await context.offload(lambda: survey(context.base, round_, context.owner, (r.wid for r in indebted)))
+        self._report(context, found)
+
+        due = [f for f in found.findings if f.rule.then not in ("leave", "alert") and f.row.wid not in context.starting]
+        await asyncio.gather(*(_apart(context, finding.row, _act(context, finding, found)) for finding in due))
+        if due:
+            after = await context.read()
+            indebted = await context.offload(lambda: indebted_rows(after))
+        ours = [row for row in indebted if context.owner(row) != "other"]
+        await asyncio.gather(*(_apart(context, row, pay_debts(context, row, found.deliverables)) for row in ours))
+
+    def _report(self, context: Context, found: Survey) -> None:
+        worries = [f"{f.row.wid} stays {f.row.status}: {f.reason}" for f in found.findings if f.needs_a_person]
+        worries += [f"{wid} has several rows, so it gets no verdict" for wid in found.duplicates]
+        context.alert(*(worry for worry in worries if worry not in self._alerted))
+        if found.foreign != self._foreign:
+            context.log(f"foreign rows that are left to their owners: {found.foreign}")
+        self._alerted, self._foreign = set(worries), found.foreign
+
+
+async def _apart(context: Context, row: Row, work: Awaitable[None]) -> None:
+    """Keeps one row's trouble from the others."""
+    try:
+        await work
+    except (Refusal, OSError, UnicodeError) as error:
+        context.alert(f"{row.wid} is left for a later round: {error}")
+
+
+async def _act(context: Context, finding: Finding, found: Survey) -> None:
+    wid = finding.row.wid
+    if finding.rule.then == "retry":
+        await _retry(context, finding.row, found.sidecars[wid])
+    elif finding.rule.then == "promote":
+        sess = {"sess": finding.session}
+        await _change(context, finding, lambda row: after_event(with_tokens(row, sess), "start", context.clock()))
+        context.log(f"{wid} RUNNING: reconciled with the session {finding.session or '(none)'}")
+    else:
+        await _give_verdict(context, finding)
+
+
+async def _change(context: Context, finding: Finding, edit: Callable[[Row], Row]) -> None:
+    def claim_and_edit(row: Row) -> Row:
+        return edit(claim(row, context.me, context.clock()))
+
+    await context.write(finding.row, claim_and_edit if finding.has_dead_owner else edit)
+
+
+async def _give_verdict(context: Context, finding: Finding) -> None:
+    base, wid, event = context.base, finding.row.wid, finding.rule.then
+    told_itself = finding.deliverable.outcome != "none" and base.has_marker(wid, workers.OWN_RECEIPT)
+    marked = False
+    with suppress(OSError, UnicodeError):
+        marked = event == "finish" and bool(base.sidecars(wid, [".autoDelete"]))
+
+    def edit(row: Row) -> Row:
+        now, watch = context.clock(), context.settings.watch
+        return with_verdict(row, event, finding.reason, now, watch, told_itself=told_itself, marked=marked)
+
+    await _change(context, finding, edit)
+    if event == "finish":
+        context.log(f"{wid} DONE: {finding.deliverable.name or 'it reported to the inbox'}")
+    else:
+        context.alert(f"{wid} FAILED: {finding.reason}")
+
+
+async def _retry(context: Context, row: Row, sidecars: dict[str, str]) -> None:
+    old_session, count = row.get("sess"), {"retries": str(workers.retries_made(row, sidecars))}
+    if old_session and not await context.is_stopped(old_session):
+        context.log(f"{row.wid} is not retried: {old_session} is running after all")
+        return
+    row = await context.write(row, lambda row: after_event(with_tokens(row, count), "retry", context.clock()))
+    retries = row.tokens["retries"]
+    errors = context.base.write_sidecars(row.wid, {".retries": retries})
+    context.alert(f"{row.wid} has no deliverable, and gets retry {retries}", *(f"{row.wid}: {e}" for e in errors))
+
+    def fail(row: Row, reason: str) -> Row:
+        return with_verdict(row, "fail", reason, context.clock(), context.settings.watch)
+
+    with suppress(Failed):  # which is in the row and the logs
+        await launch(context, workers.remembered(row, sidecars, context.settings), row, fail)
