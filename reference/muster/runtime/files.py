@@ -48,7 +48,7 @@ def replace_file(
     """
     path = os.fspath(path)
     old = _regular_file(path)
-    with temporary_beside(path, 0o600 if old else mode) as file:
+    with blaming(path), temporary_beside(path, 0o600 if old else mode) as file:
         if old:
             _inherit(file.fileno(), old)
         write_all(file, data)
@@ -62,20 +62,25 @@ def replace_file(
 
 @contextmanager
 def temporary_beside(path: str, mode: int) -> Iterator[FileIO]:
-    """A new file, whose name is removed afterwards. An error about it names `path`, which the user knows."""
+    """A new file, whose name is removed afterwards."""
     folder, name = os.path.split(path)
     stem = os.fsencode(name)[:_STEM_BYTES].decode(errors="ignore")
     temporary = os.path.join(folder, f"{stem}.tmp-{os.getpid()}-{os.urandom(6).hex()}")
     try:
         with FileIO(temporary, "x", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
-    except OSError as error:
-        if error.filename not in (None, temporary):
-            raise
-        raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Makes an error name `path`, which the user knows, and not a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
 
 
 def writer_of(name: str, original: str) -> int | None:

@@ -4,11 +4,11 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from muster.core.holders import Flock, lock_content
-from muster.runtime.files import temporary_beside, write_all
+from muster.runtime.files import blaming, temporary_beside, write_all
 from muster.runtime.processes import this_process
 
 _CONTENT_BYTES = 4096
@@ -29,15 +29,14 @@ class Draft(NamedTuple):
 
 
 def look(name: str) -> Sighting | None:
-    with suppress(FileNotFoundError):
-        try:
-            with _opened(name) as descriptor:
-                return Sighting(os.read(descriptor, _CONTENT_BYTES), os.fstat(descriptor).st_mtime_ns)
-        except FileNotFoundError:
-            raise
-        except OSError:
-            return Sighting(None, os.lstat(name).st_mtime_ns)
-    return None
+    try:
+        with _opened(name) as descriptor:
+            return Sighting(os.read(descriptor, _CONTENT_BYTES), os.fstat(descriptor).st_mtime_ns)
+    except FileNotFoundError:
+        return None
+    except OSError:
+        # If the folder is at fault, the attempt to create the lock will say so.
+        return Sighting(None, 0) if os.path.lexists(name) else None
 
 
 def age_ms(seen: Sighting) -> int:
@@ -57,10 +56,12 @@ def flock_state(name: str) -> Flock:
 def drafted(table: str) -> Iterator[Draft]:
     """The kernel drops the flock when we die, which shows our death to those who cannot see our pid."""
     content = lock_content(this_process(), time.time_ns() // 1_000_000, os.urandom(8).hex())
-    with temporary_beside(table, 0o644) as file:
-        os.fchmod(file.fileno(), 0o644)  # whatever our umask, other users have to read who holds the lock
-        fcntl.flock(file, fcntl.LOCK_EX)
-        write_all(file, content)
+    with ExitStack() as stack:
+        with blaming(table):
+            file = stack.enter_context(temporary_beside(table, 0o644))
+            os.fchmod(file.fileno(), 0o644)  # whatever our umask, other users have to read who holds the lock
+            fcntl.flock(file, fcntl.LOCK_EX)
+            write_all(file, content)
         yield Draft(str(file.name), content)
 
 
@@ -70,6 +71,8 @@ def publish(draft: Draft, name: str) -> bool:
         os.link(draft.name, name)
     except (FileExistsError, FileNotFoundError):  # a writer that cannot see our pid may have swept the draft away
         return False
+    except OSError as error:
+        raise OSError(error.errno, f"cannot create it as a hard link: {error.strerror}", name) from None
     remove(draft.name)
     return True
 

@@ -118,8 +118,10 @@ class History:
             self.fail(f"{len(first_with)} increments were acknowledged, and the counter is {saved}")
 
     def fail(self, message: str, *proof: Write) -> NoReturn:
-        table = show_bytes(self._scene.read(TABLE) or b"")
-        raise Mismatch(message, {"timeline": self._timeline(proof or self.writes[-4:]), "table afterwards": table})
+        details = {"timeline": self._timeline(proof or self.writes[-4:])}
+        if len(self.writes) < _SHOWN:  # after a race, it would bury the timeline
+            details["table afterwards"] = show_bytes(self._scene.read(TABLE) or b"")
+        raise Mismatch(message, details)
 
     def _timeline(self, proof: Iterable[Write]) -> str:
         """The writes that prove the fault, all that overlap them, and what else happened meanwhile."""

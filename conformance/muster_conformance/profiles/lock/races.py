@@ -56,7 +56,8 @@ class Race(Step):
         while flying or (any(left.values()) and timeouts < self.writers):
             for name in names:
                 if name not in flying and left[name] and timeouts < self.writers:
-                    flying[name] = history.begin(name, *self._work(name, self.writes - left[name]), _TIMEOUT_MS)
+                    op, wid = self._work(name, self.writes - left[name])
+                    flying[name] = history.begin(name, op, wid, _TIMEOUT_MS, poll_ms=2 * self.writers)
                     left[name] -= 1
                     sent += 1
             if upsets and sent >= gap * (self.kills + self.pauses - len(upsets) + 1):

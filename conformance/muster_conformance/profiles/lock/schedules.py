@@ -66,6 +66,8 @@ class Begin(Step):
                 raise
             scene.kill(self.on)
             history.note(self.on, "gets SIGKILL")
+        if tracer and write.result is not None and not any(TABLE in call.rest for call in tracer.calls()):
+            raise Skip("strace does not see the port's calls; it may run in a container")
         if is_held():
             history.note(self.on, "is held there")
         elif self.pause:
@@ -94,7 +96,7 @@ class Resume(Step):
         watch(scene, lambda: write.is_over, scene.launcher.timeout)  # it may have to wait for those still held
         # A thief that puts the lock back loses a row only with a third writer's help, but the theft is proof enough.
         holders = [name for name, other in held.items() if other.replaces_table]
-        if holders and call and call.files[:1] == [_LOCK] and write.result is None and _lock_version(scene) != lock:
+        if holders and call and call.subject == _LOCK and write.result is None and _lock_version(scene) != lock:
             history.fail(f"{self.on} removed the lock while {holders[0]} held it", write)
         return None
 
@@ -115,12 +117,14 @@ class Linger(Step):
 
 @step("lock.struck")
 class Struck(Step):
-    """Ends the case, as passed, unless the adapter `on` has made the call at which it is traced."""
+    """Ends the case, as passed, unless the adapter `on` has made the call at which it is traced, before it saved."""
 
     on: str
 
     def run(self, scene: Scene) -> None:
-        if not scene.part(_tracers)[self.on].struck():
+        tracer = scene.part(_tracers)[self.on]
+        struck = tracer.struck()
+        if not struck or any(call.replaces_table and call.when < struck.when for call in tracer.calls()):
             raise Allowed("the port does without that call")
 
 
@@ -156,7 +160,7 @@ class CheckCalls(Step):
         if not renames:
             raise Skip("strace saw no rename of the table")
         before, rename, after = calls[: renames[-1]], calls[renames[-1]], calls[renames[-1] :]
-        if self.check == "table-synced" and not is_synced(rename.files[-2], before):
+        if self.check == "table-synced" and not is_synced(rename.subject, before):
             history.fail("the new table was renamed into place with no sync after its last write", write)
         if self.check == "folder-synced" and not is_synced(scene.path(".").name, after):
             history.fail("the folder was not synced after the rename", write)

@@ -51,6 +51,11 @@ class Call(NamedTuple):
         return [(text or opened).rpartition("/")[2] for text, opened in _PATH.findall(arguments)]
 
     @property
+    def subject(self) -> str:
+        """The last part of its first path. The `at` calls put a folder's descriptor before that."""
+        return next((text.rpartition("/")[2] for text, _ in _PATH.findall(self.rest) if text), "")
+
+    @property
     def replaces_table(self) -> bool:
         return self.name in RENAMES and self.files[-1:] == [TABLE]
 

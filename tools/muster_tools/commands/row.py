@@ -1,0 +1,106 @@
+"""`muster row`"""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from muster.core import edits, tokens
+from muster.core.numbers import parse_pid
+from muster.core.ownership import Process
+from muster.runtime.processes import process_with
+from muster.runtime.store import FileStore, LockSettings
+
+
+def _owner(ctx: click.Context, param: click.Parameter, text: str | None) -> Process | None:
+    if text is None:
+        return None
+    if (pid := parse_pid(text.strip())) is None:
+        raise click.BadParameter(f"{text!r} is not a pid. A shell script's own is $$.")
+    return process_with(pid)
+
+
+def _settings(ctx: click.Context, param: click.Parameter, seconds: float) -> LockSettings:
+    if math.isnan(seconds):
+        raise click.BadParameter("it is not a number.")
+    return LockSettings(timeout_ms=round(seconds * 1000))
+
+
+def _values(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise click.BadParameter(
+                f"{word!r} has no '='. Put quotes around a value with spaces: 'title=Fix the page'."
+            )
+        if values.setdefault(tokens.canonical(key), value) != value:
+            raise click.BadParameter(f"{key!r} is given twice, with different values.")
+    return values
+
+
+def _writes(function: Callable[..., None]) -> Callable[..., None]:
+    """The arguments and options that every subcommand has."""
+    decorators: list[Any] = [
+        click.argument("file", type=click.Path(path_type=Path, readable=False)),
+        click.argument("wid"),
+        click.option(
+            "--pid",
+            "owner",
+            envvar="MUSTER_PID",
+            show_envvar=True,
+            metavar="PID",
+            callback=_owner,
+            help="The process that owns the row. Without it, the row has no owner.",
+        ),
+        click.option(
+            "--lock-timeout",
+            "settings",
+            type=click.FloatRange(0, 86_400),
+            default=LockSettings().timeout_ms / 1000,
+            show_default=True,
+            metavar="SECONDS",
+            callback=_settings,
+            help="How long to wait for other writers.",
+        ),
+    ]
+    for decorator in reversed(decorators):
+        function = decorator(function)
+    return function
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@click.group()
+def command() -> None:
+    """Change one row of a table, safely, from a script."""
+
+
+@command.command("add")
+@_writes
+@click.argument("values", metavar="[KEY=VALUE]...", nargs=-1, callback=_values)
+def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
+    """Add a RUNNING row, under a wid that has never been used."""
+    FileStore(file, settings).update(lambda table: edits.add_row(table, wid, values, owner, _now()))
+
+
+@command.command("set")
+@_writes
+@click.argument("values", metavar="KEY=VALUE...", nargs=-1, required=True, callback=_values)
+def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
+    """Set tokens of a row. An empty value removes its key."""
+    FileStore(file, settings).update(lambda table: edits.set_tokens(table, wid, values, owner))
+
+
+@command.command("finish")
+@_writes
+@click.option("--fail", "reason", metavar="REASON", help="Make it FAILED, for this reason.")
+def finish(file: Path, wid: str, reason: str | None, owner: Process | None, settings: LockSettings) -> None:
+    """Make a row DONE or FAILED, for good."""
+    event = "finish" if reason is None else "fail"
+    FileStore(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, _now(), reason or ""))
