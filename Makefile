@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test lint generate mutants bench
+.PHONY: check test lint generate mutants mutation bench
 
 check: .venv/installed  ## Run the conformance suite on the reference
 	$(BIN)/muster check --strict -j 2
@@ -22,6 +22,10 @@ generate: .venv/installed  ## Rewrite the schemas, tables and diagrams in spec/
 
 mutants: .venv/installed  ## Prove that the cases catch every planted fault
 	$(BIN)/muster mutants
+
+mutation: .venv/installed  ## Score the cases against mechanical mutants of the core; this is slow
+	$(BIN)/pip install --quiet --editable '.[mutation]'
+	$(BIN)/python tools/bench/mutation/score.py
 
 bench: .venv/installed  ## Measure speed beside the baselines
 	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'
