@@ -1,5 +1,6 @@
 // The requests of spec/registry.md.
 
+import { actingAs } from "../lock/processes.mjs";
 import { addRow, moveRow, setTokens } from "./changes.mjs";
 import { read, update } from "./store.mjs";
 import { summarize } from "./summary.mjs";
@@ -13,7 +14,7 @@ function view(row, keys) {
 }
 
 const saving = (change) => async ({ path, pid, ...request }) => {
-  await update(path, (table) => change(table, { pid }, request));
+  await update(path, (table) => change(table, actingAs(pid), request));
 };
 
 export const handlers = {
@@ -30,7 +31,7 @@ export const handlers = {
     const at = parseStamp(stamp, zone);
     return { at, reached: ageReached(at, now, limit_ms) };
   },
-  "registry.summary": ({ path, pid }) => summarize(read(path).rows, { pid }),
+  "registry.summary": ({ path, pid }) => summarize(read(path).rows, actingAs(pid)),
   "registry.add": saving(addRow),
   "registry.set": saving(setTokens),
   "registry.move": saving(moveRow),

@@ -37,7 +37,7 @@ export function addRow(table, self, { wid, now, status = "RUNNING", tokens = {} 
 /** REG-32, REG-41 */
 export function setTokens(table, self, { wid, tokens }) {
   const row = ownRow(table, self, wid);
-  if (OWNER_KEYS.some((key) => key in tokens)) throw new Refusal("bad-value", "setting tokens cannot change the owner");
+  if (OWNER_KEYS.some((key) => key in tokens)) throw new Refusal("bad-value", "the owner cannot be set");
   if (row.terminal && VERDICT_KEYS.some((key) => key in tokens)) throw frozen(row);
   return table.replace(row.with({ tokens }));
 }

@@ -81,7 +81,8 @@ export class Row {
   }
 
   #values(key) {
-    return this.words.filter((word) => keyOf(word) === canonical(key)).map((word) => word.slice(word.indexOf("=") + 1));
+    const tokens = this.words.filter((word) => keyOf(word) === canonical(key));
+    return tokens.map((word) => word.slice(word.indexOf("=") + 1));
   }
 
   #agreedPid(key) {

@@ -5,7 +5,8 @@ export function summarize(rows, self) {
   const byState = { idle: 0, "in-turn": 0, running: 0 };
   for (const row of own) {
     byStatus[row.status] = (byStatus[row.status] ?? 0) + 1;
-    if (row.status === "RUNNING") byState[Object.hasOwn(byState, row.get("state")) ? row.get("state") : "running"] += 1;
+    const state = row.get("state");
+    if (row.status === "RUNNING") byState[Object.hasOwn(byState, state) ? state : "running"] += 1;
   }
   return { total: own.length, by_status: byStatus, by_state: byState };
 }

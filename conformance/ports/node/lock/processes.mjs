@@ -1,0 +1,71 @@
+// Which process this is, and whether another is alive. A process is `{ pid, inst }`, where `inst` may be null.
+
+import { createHash } from "node:crypto";
+import { readFileSync, readlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { attempt } from "./attempt.mjs";
+
+const readText = (path) => attempt(() => readFileSync(path, "utf8"));
+
+// A /proc that was mounted for another pid namespace tells of other processes.
+const procIsOurs = attempt(() => readlinkSync("/proc/self")) === String(process.pid);
+
+/** What /proc says of a pid, if anything (LCK-6). */
+function inspect(pid) {
+  const stat = procIsOurs && readText(`/proc/${pid}/stat`);
+  if (!stat) return {};
+  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const field = (number) => afterName[number - 3];
+  return { zombie: field(3) === "Z" && field(20) === "1", start: field(22) };
+}
+
+/** LCK-20 */
+function ownInst() {
+  const machineId = readText("/etc/machine-id")?.trim() ?? "";
+  const machine = createHash("sha256").update(`${machineId}:${hostname()}`).digest("hex").slice(0, 8);
+  const boot = readText("/proc/sys/kernel/random/boot_id")?.slice(0, 8);
+  const namespace = attempt(() => readlinkSync("/proc/self/ns/pid"))?.match(/[0-9]+/)?.[0];
+  const parts = [process.pid, machine, boot, namespace, inspect(process.pid).start];
+  return parts.every(Boolean) ? parts.join(":") : null;
+}
+
+function parseInst(inst) {
+  const parts = inst?.split(":");
+  if (parts?.length !== 5 || !parts.every(Boolean)) return null;
+  const [, machine, boot, namespace, start] = parts;
+  return { machine, boot, namespace, start };
+}
+
+export const thisProcess = Object.freeze({ pid: process.pid, inst: ownInst() });
+
+/** The process to act as. Only the real one has an `inst`. */
+export const actingAs = (pid) => (pid === process.pid ? thisProcess : { pid, inst: null });
+
+/** LCK-21 */
+function placeOf(inst) {
+  if (!inst) return "here";
+  const [theirs, ours] = [parseInst(inst), parseInst(thisProcess.inst)];
+  if (!theirs || !ours) return "elsewhere";
+  if (theirs.boot === ours.boot) return theirs.namespace === ours.namespace ? "here" : "elsewhere";
+  return theirs.machine === ours.machine ? "earlier-boot" : "elsewhere";
+}
+
+/** "alive", "dead" or "unknown" (LCK-5, LCK-6, LCK-21). `pid` must have come from `parsePid`. */
+export function liveness({ pid, inst }) {
+  const place = placeOf(inst);
+  if (place !== "here") return place === "earlier-boot" ? "dead" : "unknown";
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    if (error.code !== "EPERM") return error.code === "ESRCH" ? "dead" : "unknown";
+  }
+  const { zombie, start } = inspect(pid);
+  const reused = inst && start && parseInst(inst).start !== start;
+  return zombie || reused ? "dead" : "alive";
+}
+
+/** "self" for an own row, and else the liveness of its owner, as `probe` tells it. */
+export function ownerLiveness(row, self = thisProcess, probe = liveness) {
+  if (row.isOwn(self)) return "self";
+  return row.owner === null ? "unknown" : probe({ pid: row.owner, inst: row.inst });
+}
