@@ -1,0 +1,55 @@
+"""One end of a connection: it numbers what it sends, and checks the identity and order of what it receives."""
+
+from typing import Any, Literal, get_args
+
+from muster.core import frames
+from muster.core.envelope import TYPES, VERSION, Down, Message, Up, type_name
+from muster.core.refusal import Refusal
+
+Side = Literal["supervisor", "worker"]
+
+_RECEIVES = {"supervisor": frozenset(get_args(Up)), "worker": frozenset(get_args(Down))}
+
+
+class Connection:
+    def __init__(self, worker_id: str, side: Side, limit: int = frames.DEFAULT_LIMIT) -> None:
+        self.worker_id = worker_id
+        self._incoming = _RECEIVES[side]
+        self._limit = limit
+        self._decoder = frames.Decoder(limit)
+        self._sent = self._received = 0
+
+    @property
+    def failure(self) -> Refusal | None:
+        return self._decoder.failure
+
+    def send(self, name: str, request_id: str | None = None, /, **payload: Any) -> bytes:
+        """The next frame to write. A message that is refused uses no number."""
+        if TYPES.get(name) in self._incoming:
+            raise Refusal("wrong-direction", f"{name} is for the other side to send")
+        envelope = {"version": VERSION, "type": name, "worker_id": self.worker_id, "request_id": request_id}
+        frame = frames.encode({**envelope, "seq": self._sent, "payload": payload}, self._limit)
+        self._sent += 1
+        return frame
+
+    def feed(self, chunk: bytes) -> list[Message]:
+        """The messages that this chunk completes, up to the first that does not belong here."""
+        messages = self._decoder.feed(chunk)
+        worker_id, incoming = self.worker_id, self._incoming
+        for seq, message in enumerate(messages, self._received):
+            if message.seq != seq or message.worker_id != worker_id or type(message) not in incoming:
+                self._decoder.failure = self._objection(message, seq)
+                return messages[: seq - self._received]
+        self._received += len(messages)
+        return messages
+
+    def end(self) -> Refusal:
+        return self._decoder.end()
+
+    def _objection(self, message: Message, seq: int) -> Refusal:
+        name = type_name(type(message))
+        if message.worker_id != self.worker_id:
+            return Refusal("wrong-worker", f"{name} names the worker {message.worker_id[:40]!r}")
+        if type(message) not in self._incoming:
+            return Refusal("wrong-direction", f"{name} is for this side to send")
+        return Refusal("wrong-sequence", f"{name} is not number {seq}")
