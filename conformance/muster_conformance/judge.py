@@ -18,6 +18,9 @@ from muster_conformance.results import Outcome, Result
 from muster_conformance.scene import TABLE, Scene
 from muster_conformance.text import visible
 
+# On a disk, making and removing a case's folder takes longer than the case does.
+_SCRATCH = "/dev/shm" if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) else None
+
 
 class Judge:
     def __init__(self, launcher: Launcher, strict: bool = False) -> None:
@@ -28,7 +31,7 @@ class Judge:
         except AdapterBroke as broke:
             raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
         self.greeting: Greeting = self._adapter.greeting
-        self._root = os.path.realpath(tempfile.mkdtemp(prefix="muster-"))
+        self._root = os.path.realpath(tempfile.mkdtemp(prefix="muster-", dir=_SCRATCH))
         self._numbers = count()
 
     def __enter__(self) -> Self:

@@ -1,6 +1,8 @@
 """The suite blames no correct implementation."""
 
 import json
+import re
+import shutil
 
 import pytest
 
@@ -34,3 +36,21 @@ def test_the_conforming_variant_passes(passes, profile):
 @pytest.mark.needs("node")
 def test_the_node_port_passes(passes, node_adapter, profile):
     assert [case["id"] for case in passes(profile, "--", *node_adapter) if "declare the" in case["message"]] == []
+
+
+@pytest.mark.needs("node")
+def test_a_one_line_fault_in_the_node_port_is_named_by_the_cases_and_by_the_fuzzer(
+    muster, root, node_adapter, tmp_path
+):
+    copy = shutil.copytree(root / "conformance/ports/node", tmp_path / "port")
+    row = copy / "registry/row.mjs"
+    row.write_text(row.read_text().replace("this.#values(key)[0]", "this.#values(key).at(-1)"))
+    faulty = "--", "node", copy / "adapter.mjs"
+
+    checked = muster("check", "--profile=registry", *faulty)
+    assert (checked.returncode, re.findall(r"^  (REG-\d+)", checked.stdout, re.M)) == (1, ["REG-15"])
+
+    fuzzed = muster("fuzz", "--profile=registry", "--seed=1", "--seconds=200", "--first", *faulty)
+    assert "REG-15 (MUST)" in fuzzed.stdout
+    assert muster("check", "--cases=muster-findings", *faulty).returncode == 1
+    assert muster("check", "--cases=muster-findings", "--strict", "--", *node_adapter).returncode == 0

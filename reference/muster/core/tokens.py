@@ -43,7 +43,7 @@ def write(extra: str, changes: Mapping[str, str]) -> str:
     """Sets each key, or removes it if its value is empty. Every value that reaches a table passes here."""
     for key, value in changes.items():
         extra = _put(extra, canonical(key), _storable(key, value))
-    return extra
+    return extra + " " if extra.endswith("\r") else extra  # at the end of a line, that CR would be dropped
 
 
 @lru_cache(256)
