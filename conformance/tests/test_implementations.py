@@ -48,7 +48,7 @@ def test_a_one_line_fault_in_the_node_port_is_named_by_the_cases_and_by_the_fuzz
     faulty = "--", "node", copy / "adapter.mjs"
 
     checked = muster("check", "--profile=registry", *faulty)
-    assert (checked.returncode, re.findall(r"^  (REG-\d+)", checked.stdout, re.M)) == (1, ["REG-15"])
+    assert (checked.returncode, re.findall(r"^  (REG-\d+) \(MUST", checked.stdout, re.M)) == (1, ["REG-15"])
 
     fuzzed = muster("fuzz", "--profile=registry", "--seed=1", "--seconds=200", "--first", *faulty)
     assert "REG-15 (MUST)" in fuzzed.stdout

@@ -65,8 +65,9 @@ def test_a_table_reads_the_same_however_it_was_saved(on_file, saved):
         ("wid;started_at;status;extra\n" + CLEAN.replace("\t", ";"), "semicolons"),
         (CLEAN.replace("\t", "   "), "spaces"),
         (CLEAN.replace("\n", "\r"), "CR alone"),
+        (f'"W1"\t"{STAMP}"\t"DONE"\t""\n', "in quotes"),
     ],
-    ids=["utf-16", "utf-16-no-bom", "commas", "semicolons", "spaces", "cr"],
+    ids=["utf-16", "utf-16-no-bom", "commas", "semicolons", "spaces", "cr", "quoted"],
 )
 def test_another_format_is_named_and_never_shown_as_empty(on_file, saved, cause):
     shown = on_file(saved, "show", "--json")

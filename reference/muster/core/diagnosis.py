@@ -56,6 +56,8 @@ def foreign_format(table: Table) -> str | None:
         for line in Table(start).lines():
             if separator := _other_separator(line.decode(errors="replace")):
                 return f"the file's columns are separated by {separator}; save it with tabs"
+            if line.startswith(b'"') and line.count(b'"\t"') >= 2:
+                return "the file's columns are in quotes; save it without them"
     return None
 
 

@@ -53,7 +53,7 @@ def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
     """The one row of `wid`, if it is `writer`'s to change."""
     rows = table.rows_of(wid)
     if not rows:
-        raise Refusal("not-found", f"the table has no readable row for {wid!r}")
+        raise Refusal("not-found", f"the table has no row for {wid!r}; if it has a line, `muster lint` says why")
     if len(rows) > 1:
         raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
     [row] = rows

@@ -32,6 +32,8 @@ CORE = REFERENCE / "core"
 SOURCES = {str(file.relative_to(CORE)): file.read_text() for file in sorted(CORE.rglob("*.py"))}
 # These serve Muster's own commands. No requirement describes them, so no port is asked for them.
 NOT_SPECIFIED = {"lint.py", "diagnosis.py", "explanation.py", "tmp_clean.py"}
+# A line that nearly every case reaches is tried with quick cases only. That can only lower the score.
+SLOW_SECONDS, MOST_CASES = 0.15, 450
 
 
 class Mutant(NamedTuple):
@@ -106,6 +108,7 @@ def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
     cases = {case.id: case for case in load_cases() if not case.golden}
     reached, seconds = coverage(list(cases.values()))
     caught: dict[str, str] = json.loads(memory.read_text()) if memory and memory.exists() else {}
+    rank = {name: (seconds[name] >= SLOW_SECONDS, place) for place, name in enumerate(seconds)}
     successes: Counter[tuple[str, str]] = Counter()
 
     def is_caught(mutant: Mutant) -> bool:
@@ -114,7 +117,9 @@ def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
             names = set[str]().union(*(by_line[line] for line in mutant.lines if line in by_line))
             if len(names) < 3:  # a constant, a declaration or a cached function: any user of the file may notice
                 names = set[str]().union(*list(by_line.values()))
-            order = sorted(names, key=lambda name: (-successes[mutant.file, name], seconds[name]))
+            order = sorted(names, key=lambda name: (-successes[mutant.file, name], rank[name]))
+            if len(quick := [name for name in order if seconds[name] < SLOW_SECONDS]) > 100:
+                order = quick[:MOST_CASES]
             mutated = mutate_code(SOURCES[mutant.file], plugins.get_operator(mutant.operator)(), mutant.occurrence)
             if name := catcher(mutant, mutated, [cases[name] for name in order]):
                 caught[mutant.key] = name
