@@ -7,6 +7,7 @@ from typing import TypeVar, TypeVarTuple
 
 import msgspec
 
+from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.messages import Failed
 from muster.core.dispatcher.sessions import Session, Sessions
 from muster.core.dispatcher.settings import Settings
@@ -54,9 +55,12 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
 
     async def read(self) -> Table:
         try:
-            return await self.errands.start(self.ledger.load())
+            table = await self.errands.start(self.ledger.load())
         except OSError as error:
             raise Failed("registry", "disk-failed", f"the table cannot be read: {error}") from None
+        if foreign := foreign_format(table):
+            raise Failed("registry", "disk-failed", f"{self.base.table}: {foreign}")
+        return table
 
     async def write(self, judged: Row, edit: Callable[[Row], Row] | None = None, *, owe: bool = False) -> Row:
         """Edits the row if it is still as judged, or with no edit adds it. Gives the row that it made.

@@ -103,11 +103,13 @@ async def _retry(context: Context, row: Row, sidecars: dict[str, str]) -> None:
         return
     row = await context.write(row, lambda row: after_event(with_tokens(row, count), "retry", context.clock()))
     retries = row.tokens["retries"]
-    errors = context.base.write_sidecars(row.wid, {".retries": retries})
-    context.alert(f"{row.wid} has no deliverable, and gets retry {retries}", *(f"{row.wid}: {e}" for e in errors))
+
+    def count_it() -> None:
+        errors = context.base.write_sidecars(row.wid, {".retries": retries})
+        context.alert(f"{row.wid} has no deliverable, and gets retry {retries}", *(f"{row.wid}: {e}" for e in errors))
 
     def fail(row: Row, reason: str) -> Row:
         return with_verdict(row, "fail", reason, context.clock(), context.settings.watch)
 
     with suppress(Failed):  # which is in the row and the logs
-        await launch(context, workers.remembered(row, sidecars, context.settings), row, fail)
+        await launch(context, workers.remembered(row, sidecars, context.settings), row, count_it, fail)

@@ -29,8 +29,10 @@ async def spawn(context: Context, order: Spawn, caller: str | None) -> Spawned:
             raise workers.why_taken(await context.read(), order.wid, refusal) from None
         raise
 
-    await context.offload(lambda: _prepare(context, worker))
-    spawned = await launch(context, worker, row, lambda row, why: after_event(row, "fail", context.clock(), why))
+    def fail(row: Row, reason: str) -> Row:
+        return after_event(row, "fail", context.clock(), reason)
+
+    spawned = await launch(context, worker, row, lambda: _prepare(context, worker), fail)
     return msgspec.structs.replace(spawned, source_session=caller)
 
 
@@ -68,11 +70,14 @@ def _prepare(context: Context, worker: Worker) -> None:
         context.log(f"{wid}: watch.enabled is off, so no fallback receipt is sent and nothing is archived")
 
 
-async def launch(context: Context, worker: Worker, row: Row, fail: Callable[[Row, str], Row]) -> Spawned:
+async def launch(
+    context: Context, worker: Worker, row: Row, write_sidecars: Callable[[], None], fail: Callable[[Row, str], Row]
+) -> Spawned:
     """Takes a PROVISIONING row to RUNNING, or else to what `fail` makes of it."""
     attempt = _Attempt(context, row)
     context.starting.add(row.wid)
     try:
+        await context.offload(write_sidecars)
         return await attempt.make_calls(worker)
     except Failed as failed:
         if failed.step == "sessions.prompt":
