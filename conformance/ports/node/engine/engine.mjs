@@ -1,0 +1,200 @@
+// An engine: the workers of one host, with their rows, sessions and drivers. A host hands its agent `toolsOf(engine)`,
+// calls `recover(engine)` at start-up, and may mount a `Watchdog`.
+
+import { liveness, ownerLiveness, thisProcess } from "../lock/processes.mjs";
+import { addRow, moveRow, setTokens } from "../registry/changes.mjs";
+import { formatToken } from "../registry/values.mjs";
+import { asJudged, claim } from "./claim.mjs";
+import { Driver } from "./driver.mjs";
+import { Ledger } from "./ledger.mjs";
+import { Mailbox } from "./mailbox.mjs";
+import { formatReceipt } from "./reports.mjs";
+import { Sessions, sessionTitle } from "./sessions.mjs";
+import { oneLine, shortName } from "./text.mjs";
+import { repeated } from "./verdict.mjs";
+
+const DEFAULT_MAILBOX_CAP = 10_000;
+
+export class Engine {
+  #tasks = new Map(); // By wid, until the verdict: what a retry needs (ENG-34).
+  #drivers = new Map(); // By session, until the driver has exited.
+  #launching = new Set(); // Sessions whose row is being saved.
+  #adopted = new Set();
+  #probe;
+  #shutdown = null;
+
+  /**
+   * `path` is the table, or null. `agent(session, text, signal)` runs a turn, and may be assigned later. `self`, `now`
+   * and `probe` stand for this process, the clock and LCK-5. `warn` tells a person.
+   */
+  constructor({ path, resultsFolder, host, prefix = "session-", agent, mailboxCap, lockSettings, ...world }) {
+    formatToken("host", host); // Refuses what a row cannot hold (ENG-12).
+    formatToken("sess", prefix);
+    Object.assign(this, { resultsFolder, host, agent });
+    this.self = world.self ?? thisProcess;
+    this.now = world.now ?? Date.now;
+    this.warn = (text) => (world.warn ?? console.warn)(oneLine(text));
+    this.#probe = world.probe ?? liveness;
+    this.ledger = new Ledger(path, lockSettings);
+    this.mailbox = new Mailbox(mailboxCap ?? DEFAULT_MAILBOX_CAP);
+    this.sessions = new Sessions(prefix);
+    this.sessions.add({ id: host });
+    this.#adopt(this.ledger.view().rows.filter((row) => row.get("sess")));
+  }
+
+  get isShutDown() {
+    return this.#shutdown !== null;
+  }
+
+  isForThisHost(row) {
+    return (row.get("host") ?? this.host) === this.host;
+  }
+
+  owns(row) {
+    return row.isOwn(this.self) && this.isForThisHost(row);
+  }
+
+  /** ENG-42 */
+  inherits(row) {
+    return this.#adopted.has(row.get("sess")) && this.isForThisHost(row) && !this.owns(row);
+  }
+
+  /** "self", "alive", "dead" or "unknown". */
+  ownerOf(row) {
+    return ownerLiveness(row, this.self, this.#probe);
+  }
+
+  /** ENG-32 */
+  isRunning(session) {
+    return this.#drivers.has(session) || this.#launching.has(session);
+  }
+
+  hasBrief(wid) {
+    return this.#tasks.has(wid);
+  }
+
+  /** Adds a worker with these `tokens`. Resolves like `Ledger.commit`, with the row as result (ENG-10, ENG-11). */
+  spawn({ wid, brief, title, workspace, tokens }) {
+    const task = { wid, brief, workspace, name: shortName(title, brief) };
+    const now = this.now();
+    return this.#launch(task, (table, driving) => {
+      const all = { ...driving, host: this.host, ...tokens, title: task.name, ws: workspace };
+      return addRow(table, this.self, { wid, now, tokens: all });
+    });
+  }
+
+  /** Starts the worker of a `judged` row again, in a new session. Resolves to the new row, or to null (ENG-34). */
+  async retry(judged) {
+    const [{ wid }, now] = [judged, this.now()];
+    const { result = null } = await this.#launch(this.#tasks.get(wid), (table, driving) => {
+      asJudged(table, judged);
+      for (const event of ["retry", "start"]) moveRow(table, this.self, { wid, event, now });
+      return setTokens(table, this.self, { wid, tokens: driving });
+    });
+    return result;
+  }
+
+  /**
+   * Gives a verdict on a row, if it is still as it was `judged`, and then sends its receipt. With `claiming`, the same
+   * write takes the row from its dead owner. Resolves to the new row, or to null (ENG-25, ENG-39, ENG-46).
+   */
+  async close(judged, { event, reason = "", answer = null, claiming = false }) {
+    const [{ wid }, now] = [judged, this.now()];
+    const tell = (refusal) => this.warn(`The verdict on ${wid} was dropped: ${refusal.message}`);
+    const { result: row, refusal } = await this.ledger.commit((table) => {
+      if (claiming) claim(table, this.self, judged, now);
+      else asJudged(table, judged);
+      return moveRow(table, this.self, { wid, event, now, reason: reason.toWellFormed() });
+    }, tell);
+    if (refusal) {
+      if (refusal.code !== "moved") tell(refusal); // To lose a race for a verdict is normal, unlike ENG-48.
+      return null;
+    }
+    this.#tasks.delete(wid);
+    if (row.get("report_to") && event !== "stop") this.#sendReceipt(row, formatReceipt(row, reason, answer));
+    return row;
+  }
+
+  /** ENG-21 */
+  async stopDriver(session, why = "stopped") {
+    const driver = this.#drivers.get(session);
+    if (!driver) return;
+    driver.stop();
+    const { row } = driver;
+    if (this.#tasks.has(row.wid)) await this.close(row, { event: "fail", reason: `driver-exited: ${why}` });
+  }
+
+  /** ENG-21 */
+  async releaseSession(session) {
+    this.sessions.remove(session);
+    this.mailbox.purge(session);
+    await this.stopDriver(session, "session-gone");
+  }
+
+  /** ENG-22. The write is also the last try for what is owed to the table (ENG-40). */
+  async shutdown() {
+    this.#shutdown ??= this.#failAll();
+    await this.#shutdown;
+  }
+
+  /** ENG-15 */
+  async release() {
+    this.mailbox.close();
+    await this.shutdown();
+  }
+
+  async #failAll() {
+    for (const driver of this.#drivers.values()) driver.stop();
+    this.ledger.stopRetrying();
+    const verdict = { event: "fail", now: this.now(), reason: "registry-shutdown" };
+    // The rows are chosen under the lock, so as to take in a spawn that is still waiting for it.
+    const { unsaved } = await this.ledger.commit((table) => {
+      const several = repeated(table.rows.map((row) => row.wid));
+      const running = table.rows.filter((row) => row.status === "RUNNING" && this.owns(row) && !several.has(row.wid));
+      for (const { wid } of running) moveRow(table, this.self, { wid, ...verdict });
+    });
+    if (unsaved) this.warn(`The table could not be saved at shutdown: ${unsaved.message}`);
+  }
+
+  /** Has `change(table, tokens)` put a new session into the task's row, and only then makes and drives it. */
+  async #launch(task, change) {
+    const [id, driven] = [this.sessions.newId(), Boolean(this.agent)];
+    const tokens = { sess: id, driven: driven ? "yes" : "no", state: driven ? "in-turn" : null };
+    const disown = (refusal) => {
+      this.warn(`${task.wid} is stopped, since its row could not be saved: ${refusal.message}`); // ENG-40
+      this.#drivers.get(id)?.stop();
+      this.#tasks.delete(task.wid);
+    };
+    this.#launching.add(id);
+    const outcome = await this.ledger.commit((table) => change(table, tokens), disown);
+    this.#launching.delete(id);
+    if (outcome.refusal) return outcome;
+    this.#tasks.set(task.wid, task);
+    this.sessions.add({ id, title: sessionTitle(task.wid, task.name), workspace: task.workspace });
+    if (driven && !this.isShutDown) {
+      const driver = new Driver(this, task, outcome.result);
+      this.#drivers.set(id, driver);
+      driver.run().finally(() => this.#drivers.delete(id));
+    }
+    return outcome;
+  }
+
+  #sendReceipt(row, content) {
+    const recipient = row.get("report_to");
+    if (this.sessions.has(recipient)) this.mailbox.send(recipient, { content, sender: row.wid }, { evenIfFull: true });
+    else this.warn(`The receipt of ${row.wid} is lost, since there is no session ${recipient}`);
+  }
+
+  /** ENG-42 to ENG-44 */
+  #adopt(rows) {
+    const shared = repeated(rows.map((row) => row.get("sess")));
+    for (const row of rows) {
+      const id = row.get("sess");
+      this.sessions.retire(id);
+      const mayBeAnothers = !this.isForThisHost(row) || shared.has(id) || this.sessions.has(id);
+      if (!this.sessions.isNumbered(id) || mayBeAnothers || this.ownerOf(row) === "alive") continue;
+      this.sessions.add({ id, title: sessionTitle(row.wid, row.get("title")), workspace: row.get("ws") });
+      this.#adopted.add(id);
+    }
+  }
+}
