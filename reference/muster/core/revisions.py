@@ -58,7 +58,7 @@ def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row
 
 
 def _attempt(row: Row) -> tuple[object, ...]:
-    return row.status, row.started_at, row.get("sess"), row.get("retries"), owner_of(row)
+    return row.status, row.started_at, row.get("sess"), row.get("retries"), row.get("host"), owner_of(row)
 
 
 def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:

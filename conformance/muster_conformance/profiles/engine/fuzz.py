@@ -1,4 +1,4 @@
-"""Two targets: the lives of workers, through ticks, failures and restarts; and mail among sessions."""
+"""Three targets: mail among sessions; a folder left by others; and workers' lives, through failures and restarts."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,7 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.row import Status
 from muster_conformance.fuzz.targets import Example, Setting, Target, without_each
-from muster_conformance.profiles.engine import lives, mail
+from muster_conformance.profiles.engine import folders, lives, mail
 
 # The name of a method of a `Model`, then its arguments.
 Action = tuple[Any, ...]
@@ -28,11 +28,12 @@ _PIECES = [
         "\nWORKER_W2_DONE ",
     ],
 ]
+_NEAR_THE_CUT = ["a" * 199 + "😀😀", "账" * 200, "😀" * 201]
 _REPORTS = ["Notes.\n", "", "# W\n- status: OK\n", "# W\n- status: ERR: no quota\n", "## Log\n- status: ERR\n"]
 _ENDINGS = ["-x.md", "-y.md", ".md", "0-x.md", "-a-x.md", "-x.md.tmp"]
 _JUMPS = [lives.GRACE_MS, lives.GRACE_MS, lives.GRACE_MS - 1000, 1000, -1000, 86_400_000]
 
-_texts = st.lists(sampled_from(_PIECES), min_size=1, max_size=3).map("".join)
+_texts = st.lists(sampled_from(_PIECES), min_size=1, max_size=3).map("".join) | sampled_from(_NEAR_THE_CUT)
 _which = st.integers(0, 5)
 _flag = st.booleans()
 _rarely = sampled_from([False] * 4 + [True])
@@ -42,6 +43,7 @@ _mostly = sampled_from([True] * 4 + [False])
 def targets(setting: Setting) -> list[Target]:
     found = [Target("mail", _mail(setting), "ENG-3", batch=20, shrink_seconds=2)]
     if setting.has("pid") and setting.has("clock"):
+        found.append(Target("folders", _folders(), "ENG-31", independent=True, batch=20, share=1.5, shrink_seconds=2))
         found.append(Target("lives", _lives(setting), "ENG-19", batch=20, share=5, shrink_seconds=3))
     return found
 
@@ -51,7 +53,8 @@ def _action(name: str, *arguments: SearchStrategy[Any]) -> SearchStrategy[Action
 
 
 def _weighted(*choices: tuple[int, SearchStrategy[Action]]) -> SearchStrategy[Action]:
-    return sampled_from([choice for weight, choice in choices for _ in range(weight)]).flatmap(lambda choice: choice)
+    lots = [choice for weight, choice in choices for _ in range(weight)]
+    return sampled_from(range(len(lots))).flatmap(lambda lot: lots[lot])
 
 
 def _lives(setting: Setting) -> SearchStrategy[Example]:
@@ -65,7 +68,11 @@ def _lives(setting: Setting) -> SearchStrategy[Example]:
         (4, _action("wait", sampled_from(_JUMPS))),
         (4, deliver),
         (2, _action("attach")),
-        (2, _action("interrupt", _which, sampled_from(["stop_driver", "release_session", "stop_worker"]))),
+        (1, _action("break_folder")),
+        (1, _action("annotate")),
+        (1, _action("miscall", sampled_from(["wid", "brief"]), sampled_from([None, "", " \n", 7, ["W1"]]))),
+        (1, _action("miscall", sampled_from(["title", "reportTo"]), sampled_from([7, False]))),
+        (4, _action("interrupt", _which, sampled_from(["stop_driver", "release_session", "stop_worker"]))),
         (1, _action("disown")),
     )
     # Starting an adapter costs as much as several whole runs, so few have a restart.
@@ -74,7 +81,7 @@ def _lives(setting: Setting) -> SearchStrategy[Example]:
     )
     parts = st.tuples(
         st.lists(deliver, max_size=2),
-        st.tuples(_action("open", _flag, _flag), spawn),
+        st.tuples(_action("open", _mostly | _flag, _flag), spawn),
         st.lists(action, min_size=6, max_size=14),
         restart,
         st.lists(action, min_size=2, max_size=6),
@@ -98,6 +105,7 @@ def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: l
     model = lives.Model(setting, workers, max_retries)
     for name, *arguments in actions:
         getattr(model, name)(*arguments)
+    model.release()
 
     def simpler() -> Iterator[Example]:
         for fewer in without_each(actions):
@@ -106,6 +114,19 @@ def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: l
         yield from (_live(setting, fewer_rows, max_retries, actions) for fewer_rows in without_each(earlier))
 
     return Example(model.checks, model.table or None, simpler)
+
+
+def _folders() -> SearchStrategy[Example]:
+    wids = sampled_from(["W1", "W10", "W1-a", "W2", "W_1", "job-7", "job-70"])
+    stamps = sampled_from(["2026-03-01_11:59:00Z", "2026-03-01_11:59:01Z", "2026-03-01_12:00:01Z", "yesterday"])
+    statuses = sampled_from([Status.RUNNING] * 5 + [Status.DONE])
+    owners = sampled_from(["own", "dead"] * 3 + list(folders.OWNERS))
+    line = st.builds(folders.Line, wids, stamps, statuses, owners, st.integers(0, 12))
+    lines = st.lists(line, max_size=7, unique_by=(lambda each: each.wid, lambda each: each.number))
+    names = st.tuples(wids, sampled_from(_ENDINGS)).map("".join)
+    files = st.dictionaries(names, sampled_from(list(folders.CONTENTS)), min_size=5, max_size=16)
+    listable = _mostly.flatmap(lambda can_be_listed: files if can_be_listed else st.none())
+    return st.builds(folders.example, lines, listable, sampled_from(["1"] * 4 + [None, "0", "true"]))
 
 
 def _mail(setting: Setting) -> SearchStrategy[Example]:

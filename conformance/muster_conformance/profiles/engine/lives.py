@@ -20,7 +20,7 @@ from muster_conformance.templates import literal
 NOW = int(str(CONSTANTS["now"]))
 GRACE_MS = 60_000
 
-_STATUS_AFTER = {"finish": Status.DONE, "fail": Status.FAILED}
+STATUS_AFTER = {"finish": Status.DONE, "fail": Status.FAILED}
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Model:
         self._max_retries = max_retries
         self._now = NOW
         self._files: dict[str, str] = {}
+        self._is_folder_broken = False
         self._calls: list[dict[str, Any]] = []
         self._do("script", op="engine.turn", then="hold", times=None)
 
@@ -63,22 +64,36 @@ class Model:
         expect = {"audited": {"$unordered": [worker.wid for worker in abandoned]}}
         self._do("engine.recover", "ENG-47", args={"switch": "1" if recovers else "0"}, expect=expect)
         for worker in abandoned:
-            worker.status = _STATUS_AFTER[judge("dead", "absent", self._found(worker), "young", "no-brief", True).then]
+            worker.status = STATUS_AFTER[judge("dead", "absent", self._found(worker), "young", "no-brief", True).then]
             worker.owner = "own"
         self._observe("ENG-47" if recovers else "ENG-45", abandoned, self._has("late-receipts"))
 
     def restart(self, is_orderly: bool, has_agent: bool, recovers: bool) -> None:
         if is_orderly:
-            self._do("engine.shutdown")
-            for worker in self._running("own"):
-                worker.status = Status.FAILED
-            self._check_rows("ENG-22")
+            self.release()
         self._do("start")
         for worker in self._workers.values():
             worker.owner = "other" if worker.owner == "other" else "dead"
             worker.brief, worker.has_driver, worker.turns = None, False, []
             worker.is_addressable = None if worker.owner == "other" else True
         self.open(has_agent, recovers)
+
+    def release(self) -> None:
+        self._do("engine.release")
+        for worker in self._running("own"):
+            worker.status = Status.FAILED
+        self._check_rows("ENG-22")
+        self._do("engine.status", "ENG-15", expect={"ok": False, "step": "registry"})
+
+    def break_folder(self) -> None:
+        self._do("remove", path="results")
+        self._do("write", files={"results": "Not a folder."})
+        self._files, self._is_folder_broken = {}, True
+
+    def miscall(self, argument: str, value: Any) -> None:
+        given = {"wid": "unused", "brief": "Go.", argument: value}
+        rule = "ENG-8" if argument in ("wid", "brief") else "ENG-9"
+        self._do("engine.spawn", rule, input=given, expect={"ok": False, "step": "validate"})
 
     def attach(self) -> None:
         if not self._has_agent:
@@ -96,8 +111,18 @@ class Model:
         has_recipient |= not self._has("verdict-without-recipient")
         brief, name = literal(f"Go {brief}."), f"session{len(self.checks)}"
         given = {"brief": brief, "title": title and literal(title), "report_to": "host" if has_recipient else None}
+        given |= {"model": "m-2", "reasoning_effort": "high"}
         expect = {"ok": True, "sessionId": self._unused_id()}
-        self._do("engine.spawn", "ENG-43", wid=wid, input=given, save=name, expect=expect)
+        self._do("engine.spawn", "ENG-1", wid=wid, input=given, save=name, expect=expect)
+        tokens = {
+            "sess": f"${{{name}}}",
+            "driven": "yes" if self._has_agent else "no",
+            "model": "m-2",
+            "effort": "high",
+        }
+        self._do("registry.table", "ENG-10", rows={wid: {"tokens": tokens}})
+        if self._has_agent:
+            self._do("registry.table", "ENG-17", rows={wid: {"tokens": {"state": "in-turn"}}})
         worker = self._workers[wid] = Worker(wid, "", self._now, brief=brief, has_recipient=has_recipient)
         self._begin(worker, name)
         return self._observe("ENG-12")
@@ -115,7 +140,8 @@ class Model:
         worker.turns.pop(0)
         self._calls += [{"session": worker.session, "text": mail} for mail in worker.turns[:1]]
         if is_verdict:
-            worker.status = Status.FAILED if throws else Status.DONE
+            is_unreported = self._is_folder_broken and worker.has_recipient
+            worker.status = Status.FAILED if throws or is_unreported else Status.DONE
         if under_lock:  # the next write has to save the verdict too
             self._do("lock.release")
             wid, name = f"next{len(self.checks)}", f"session{len(self.checks)}"
@@ -125,7 +151,11 @@ class Model:
         rule = "ENG-40" if under_lock else "ENG-19" if is_verdict else "ENG-18"
         answer = f" 答复: {re.escape(text[:200])}…?" if not throws and re.fullmatch(r"[\w😀]+", text) else ""
         self._observe(rule, [worker] * is_verdict, answer=answer)
-        if is_verdict and worker.has_recipient and not any(name.startswith(worker.wid) for name in self._files):
+        if is_verdict:
+            fail = {"$contains": ["No"]} if throws else {"$regex": "receipt-not-written:.*"} if is_unreported else None
+            self._do("engine.status", "ENG-19", wid=worker.wid, expect={"worker": {"fail": fail}})
+        has_other_files = self._is_folder_broken or any(name.startswith(worker.wid) for name in self._files)
+        if is_verdict and worker.has_recipient and not has_other_files:
             header = "((?!## |- status:)[^\n]*\n)*- status: " + ("ERR.*" if throws else "OK.*")
             self._do("engine.report", "ENG-23", wid=worker.wid, expect={"$regex": header})
 
@@ -152,6 +182,8 @@ class Model:
             self._do(f"engine.{how}", args={"session": worker.session})
             worker.status, worker.is_addressable = Status.FAILED, how == "stop_driver"
         self._do("release", op="engine.turn", when={"session": worker.session}, error="Interrupted.")
+        if how == "release_session":
+            self._do("engine.pending", "ENG-21", args={"session": worker.session}, expect={"count": 0})
         worker.has_driver, worker.turns = False, []
         self._observe("ENG-16" if how == "stop_worker" else "ENG-21", [worker], is_promised=False)
 
@@ -164,8 +196,13 @@ class Model:
             worker.owner, worker.is_addressable, worker.has_driver, worker.turns = "other", None, False, []
             self._observe("ENG-39")
 
+    def annotate(self) -> None:
+        if self._workers:
+            self._do("engine.annotate", words="checked by=hand")
+
     def deliver(self, which: int, ending: str, text: str) -> None:
-        if worker := self._pick(which, [w for w in self._workers.values() if w.status == Status.RUNNING]):
+        running = [w for w in self._workers.values() if w.status == Status.RUNNING]
+        if (worker := self._pick(which, running)) and not self._is_folder_broken:
             self._files[worker.wid + ending] = text
             self._do("write", files={f"results/{worker.wid}{ending}": text})
 
@@ -176,8 +213,8 @@ class Model:
         self._do("engine.tick")
         self._do("settle")
         for worker, rule in judged:
-            if rule.then in _STATUS_AFTER:
-                worker.status, worker.is_addressable = _STATUS_AFTER[rule.then], False
+            if rule.then in STATUS_AFTER:
+                worker.status, worker.is_addressable = STATUS_AFTER[rule.then], False
             elif rule.then == "retry":
                 worker.retries, worker.started, name = worker.retries + 1, self._now, f"session{len(self.checks)}"
                 asking = {"name": "worker_status", "input": {"wid": worker.wid}}
@@ -185,7 +222,7 @@ class Model:
                 self._do("engine.tool", "ENG-34", args=asking, expect=expect, save={name: "output.worker.sess"})
                 self._begin(worker, name)
             self._check_rows(rule.requirement, [worker])
-        self._observe("ENG-31", [w for w, rule in judged if rule.then in _STATUS_AFTER], self._has("late-receipts"))
+        self._observe("ENG-31", [w for w, rule in judged if rule.then in STATUS_AFTER], self._has("late-receipts"))
 
     def _rule(self, worker: Worker) -> Rule:
         age = age_of(Row.of(worker.wid, format_stamp(worker.started), worker.status, ""), self._now, GRACE_MS)
@@ -194,13 +231,16 @@ class Model:
 
     def _found(self, worker: Worker) -> Outcome:
         names = reports_by_wid(self._files, self._workers).get(worker.wid, [])
-        return weigh([read_report(name, self._files[name].encode()) for name in names]).outcome
+        reports = [read_report(name, self._files[name].encode()) for name in names]
+        return "unknown" if self._is_folder_broken else weigh(reports).outcome
 
     def _begin(self, worker: Worker, variable: str) -> None:
         worker.session, worker.has_driver, worker.is_addressable = f"${{{variable}}}", self._has_agent, True
         if self._has_agent:
             worker.turns = ["the brief"]
-            self._calls.append({"session": worker.session, "text": {"$contains": [worker.brief]}})
+            is_hinted = worker.has_recipient and not worker.retries
+            text = {"$all": [{"$contains": [worker.brief]}] + [{"$not": worker.brief}] * is_hinted}
+            self._calls.append({"session": worker.session, "text": text})
 
     def _unused_id(self) -> Any:
         return {"$not": {"$any": [None, *(worker.session for worker in self._workers.values())]}}
