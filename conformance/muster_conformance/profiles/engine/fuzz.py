@@ -43,7 +43,9 @@ _mostly = sampled_from([True] * 4 + [False])
 def targets(setting: Setting) -> list[Target]:
     found = [Target("mail", _mail(setting), "ENG-3", batch=20, shrink_seconds=2)]
     if setting.has("pid") and setting.has("clock"):
-        found.append(Target("folders", _folders(), "ENG-31", independent=True, batch=20, share=1.5, shrink_seconds=2))
+        found.append(
+            Target("folders", _folders(setting), "ENG-31", independent=True, batch=20, share=1.5, shrink_seconds=2)
+        )
         found.append(Target("lives", _lives(setting), "ENG-19", batch=20, share=5, shrink_seconds=3))
     return found
 
@@ -116,11 +118,12 @@ def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: l
     return Example(model.checks, model.table or None, simpler)
 
 
-def _folders() -> SearchStrategy[Example]:
+def _folders(setting: Setting) -> SearchStrategy[Example]:
     wids = sampled_from(["W1", "W10", "W1-a", "W2", "W_1", "job-7", "job-70"])
     stamps = sampled_from(["2026-03-01_11:59:00Z", "2026-03-01_11:59:01Z", "2026-03-01_12:00:01Z", "yesterday"])
     statuses = sampled_from([Status.RUNNING] * 5 + [Status.DONE])
-    owners = sampled_from(["own", "dead"] * 3 + list(folders.OWNERS))
+    kinds = [kind for kind in folders.OWNERS if kind != "unknown" or setting.has("liveness")]
+    owners = sampled_from(["own", "dead"] * 3 + kinds)
     line = st.builds(folders.Line, wids, stamps, statuses, owners, st.integers(0, 12))
     lines = st.lists(line, max_size=7, unique_by=(lambda each: each.wid, lambda each: each.number))
     names = st.tuples(wids, sampled_from(_ENDINGS)).map("".join)
