@@ -1,13 +1,21 @@
 """What the tests of all three packages share."""
 
+import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from muster import parse_table
 
 ROOT = Path(__file__).parent
 
@@ -36,6 +44,15 @@ def node_adapter():
     return ["node", str(ROOT / "conformance/ports/node/adapter.mjs")]
 
 
+@pytest.fixture(scope="session")
+def go_adapter(tmp_path_factory):
+    program = tmp_path_factory.mktemp("go") / "adapter"
+    subprocess.run(
+        ["go", "build", "-buildvcs=false", "-o", program, "."], cwd=ROOT / "conformance/ports/go", check=True
+    )
+    return [str(program)]
+
+
 @pytest.fixture
 def muster(tmp_path):
     """Runs the command in an empty folder, as a user would."""
@@ -55,3 +72,60 @@ def muster(tmp_path):
         return finished
 
     return run
+
+
+class Served:
+    """A real `muster serve`, and a client of it."""
+
+    def __init__(self, base, arguments, env):
+        self.base = base
+        command = [sys.executable, "-m", "muster_tools", "serve", "--base", base, *map(str, arguments)]
+        self.process = subprocess.Popen(
+            command, cwd=base.parent, env=os.environ | env, stdout=subprocess.PIPE, text=True
+        )
+        self.banner = [self.process.stdout.readline() for _ in range(5)]
+        self.url = urlsplit(self.banner[0].split()[-1])
+        self.token = env.get("MUSTER_TOKEN") or (base / "token").read_text().strip()
+
+    def ask(self, path, **body):
+        """A GET, or with a body, a POST."""
+        headers = {"x-celes-center-token": self.token, "content-type": "application/json"}
+        with closing(HTTPConnection(self.url.netloc, timeout=60)) as connection:
+            connection.request(
+                "POST" if body else "GET", self.url.path + path, json.dumps(body) if body else None, headers
+            )
+            return json.load(connection.getresponse())
+
+    def until(self, path, holds):
+        """HTTP has no events to wait on, so this asks until the answer is the awaited one."""
+        deadline = time.monotonic() + 120
+        while not holds(answer := self.ask(path)):
+            assert time.monotonic() < deadline, answer
+            time.sleep(0.005)
+        return answer
+
+    def receipt(self, wid):
+        return self.until(f"/receipts?wid={wid}", lambda answer: answer["receipts"])["receipts"][0]
+
+    def row(self, wid):
+        return parse_table((self.base / "registry.tsv").read_bytes()).find(wid)
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        self.process.communicate(timeout=60)
+        return self.process.returncode
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts servers on one folder, and stops them afterwards."""
+    servers = []
+
+    def start(*arguments, **env):
+        servers.append(server := Served(tmp_path / "run 目录", arguments, env))
+        return server
+
+    yield start
+    for server in servers:
+        if server.process.returncode is None:
+            server.stop()

@@ -38,6 +38,12 @@ def test_the_node_port_passes(passes, node_adapter, profile):
     assert [case["id"] for case in passes(profile, "--", *node_adapter) if "declare the" in case["message"]] == []
 
 
+@pytest.mark.parametrize("profile", ["registry", "lock", "frames"])
+@pytest.mark.needs("go")
+def test_the_go_port_passes(passes, go_adapter, profile):
+    assert [case["id"] for case in passes(profile, "--", *go_adapter) if "does not declare" in case["message"]] == []
+
+
 @pytest.mark.needs("node")
 def test_a_one_line_fault_in_the_node_port_is_named_by_the_cases_and_by_the_fuzzer(
     muster, root, node_adapter, tmp_path

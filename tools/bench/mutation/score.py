@@ -43,6 +43,7 @@ class Mutant(NamedTuple):
     operator: str
     occurrence: int
     key: str
+    runs_once: bool
 
 
 def mutants(file: str) -> Iterator[Mutant]:
@@ -50,6 +51,12 @@ def mutants(file: str) -> Iterator[Mutant]:
     nodes = list(ast.walk(ast.parse(source)))
     hints = [hint for node in nodes for name in ("annotation", "returns") if (hint := getattr(node, name, None))]
     statements = [node for node in nodes if isinstance(node, ast.stmt)]
+    functions = [
+        node
+        for node in nodes
+        if isinstance(node, ast.FunctionDef) and "cache" not in ast.unparse(node).partition("def ")[0]
+    ]
+    run_often = {line for each in functions for line in range(each.body[0].lineno, (each.end_lineno or 0) + 1)}
     tree = list(ast_nodes(get_ast(source)))
     for name in plugins.operator_names():
         if not plugins.get_operator(name).arguments():
@@ -62,7 +69,7 @@ def mutants(file: str) -> Iterator[Mutant]:
                     text = source.splitlines()[start[0] - 1].strip()
                     repeats[text] += 1
                     key = hashlib.sha256(f"{file} {name} {text} {repeats[text]}".encode()).hexdigest()[:16]
-                    yield Mutant(file, start[0], lines, name, occurrence, key)
+                    yield Mutant(file, start[0], lines, name, occurrence, key, start[0] not in run_often)
 
 
 def coverage(cases: list[Case]) -> tuple[dict[str, dict[int, set[str]]], dict[str, float]]:
@@ -115,7 +122,7 @@ def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
         if mutant.key not in caught:
             by_line = reached[mutant.file]
             names = set[str]().union(*(by_line[line] for line in mutant.lines if line in by_line))
-            if len(names) < 3:  # a constant, a declaration or a cached function: any user of the file may notice
+            if mutant.runs_once:  # so any user of the file may notice
                 names = set[str]().union(*list(by_line.values()))
             order = sorted(names, key=lambda name: (-successes[mutant.file, name], rank[name]))
             if len(quick := [name for name in order if seconds[name] < SLOW_SECONDS]) > 100:
