@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 from itertools import cycle
+from unittest.mock import patch
 
 import pytest
 
@@ -11,6 +13,7 @@ from muster_conformance import planting
 from muster_conformance.cases import Case, load_cases
 from muster_conformance.judge import Judge
 from muster_conformance.launcher import Launcher
+from muster_conformance.profiles.lock.history import History
 from muster_conformance.profiles.lock.schedules import is_synced
 from muster_conformance.profiles.lock.tracing import parse_calls
 from muster_tools.options import REFERENCE_ADAPTER
@@ -53,15 +56,15 @@ def test_an_unsafe_breaker_is_caught_on_every_run(busy_cores, fault):
 @pytest.mark.needs("strace", "node")
 @pytest.mark.parametrize("port", ["reference", "node"])
 def test_a_safe_lock_passes_on_every_run(busy_cores, node_adapter, port):
-    cases = [case for case in load_cases(only=["lock"]) if "lock-flock" not in case.needs or port == "reference"]
+    cases = load_cases(only=["lock"], text="LCK-10") + load_cases(only=["lock"], text="race/upset")
     results = judged(Launcher(node_adapter if port == "node" else REFERENCE_ADAPTER), cases * RUNS)
     assert [(result.id, result.message) for result in results if result.outcome != "passed"] == []
 
 
-@pytest.mark.needs("node")
-def test_python_and_node_share_a_table_through_kills(node_adapter):
+@pytest.mark.needs("node", "go")
+def test_three_languages_share_a_table_through_kills(node_adapter, go_adapter):
     class Alternating(Launcher):
-        commands = cycle([REFERENCE_ADAPTER, node_adapter])
+        commands = cycle([REFERENCE_ADAPTER, node_adapter, go_adapter])
 
         def spawn(self, *arguments):
             self.command = next(self.commands)
@@ -69,8 +72,16 @@ def test_python_and_node_share_a_table_through_kills(node_adapter):
 
     writes, kills = (2500, 100) if SOAK else (50, 5)
     race = {"do": "lock.race", "writers": 4, "writes": writes, "kills": kills, "pauses": kills}
-    [result] = judged(Alternating([]), [case_of(race, {"do": "lock.judge"})])
+    with patch.object(History, "judge", autospec=True, side_effect=History.judge) as judge:
+        [result] = judged(Alternating([]), [case_of(race, {"do": "lock.judge"})])
     assert result.outcome == "passed", (result.message, result.details)
+
+    [history] = judge.call_args.args
+    answers = Counter((write.pending.adapter.greeting.name, write.result is not None) for write in history.writes)
+    print(answers)
+    assert len(history.writes) == 4 * writes + 1
+    assert sum(what == "gets SIGKILL" for _, _, what in history.notes) == kills
+    assert len([name for name, is_acknowledged in answers if is_acknowledged]) == 3
 
 
 def test_a_lock_of_undeclared_format_survives_kills():

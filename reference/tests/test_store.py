@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from unittest.mock import Mock
 
 import pytest
 
@@ -76,6 +77,12 @@ def test_a_failed_release_neither_fails_the_change_nor_blocks_the_next(store, mo
     assert store.update(grow).to_bytes() == b"\n\n"
 
 
+def test_a_file_system_without_flock_gets_a_lock_without_the_mark(store, monkeypatch):
+    monkeypatch.setattr(lockfiles.fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
+    lock = store.update(lambda _: Table(store.path.with_name("registry.tsv.lock").read_bytes())).to_bytes()
+    assert (lock.startswith(b"%d\t" % os.getpid()), b"flock" in lock) == (True, False)
+
+
 def test_a_table_never_grows_past_what_can_be_read(store, monkeypatch):
     monkeypatch.setattr(files, "MAX_TABLE_BYTES", 1)
     store.update(grow)
@@ -100,14 +107,6 @@ def test_a_file_with_the_longest_name_can_be_replaced(tmp_path):
     path = tmp_path / ("表" * 85)
     files.replace_file(path, b"private", mode=0o600)
     assert (path.read_bytes(), path.stat().st_mode & 0o777, os.listdir(tmp_path)) == (b"private", 0o600, [path.name])
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
-def test_root_leaves_the_table_to_its_owner(store):
-    store.path.touch()
-    os.chown(store.path, 1234, 5678)
-    store.update(grow)
-    assert (store.path.stat().st_uid, store.path.stat().st_gid) == (1234, 5678)
 
 
 def test_a_holder_in_another_pid_namespace_is_respected_until_it_dies(store):

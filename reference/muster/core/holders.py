@@ -19,8 +19,8 @@ class Holder(NamedTuple):
     keeps_flock: bool
 
 
-def lock_content(me: Process, now: int, nonce: str) -> bytes:
-    token = [nonce, f"inst={me.inst}", "flock"] if me.inst else [nonce, "flock"]
+def lock_content(me: Process, now: int, nonce: str, keeps_flock: bool) -> bytes:
+    token = filter(None, [nonce, me.inst and f"inst={me.inst}", "flock" * keeps_flock])
     return f"{me.pid}\t{now}\t{','.join(token)}\n".encode()
 
 
@@ -30,7 +30,8 @@ def holder_of(content: bytes) -> Holder | None:
     pid = parse_pid(_END_OF_PID.split(text)[0])
     if pid is None:
         return None
-    _, *marks = text.rstrip("\r\n").rpartition("\t")[2].split(",")
+    fields = text.partition("\n")[0].removesuffix("\r").split("\t")
+    _, *marks = "".join(fields[2:3]).split(",")
     inst = next((mark.removeprefix("inst=") for mark in marks if mark.startswith(f"inst={pid}:")), "")
     return Holder(Process(pid, inst), "flock" in marks)
 

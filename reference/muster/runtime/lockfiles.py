@@ -55,12 +55,15 @@ def flock_state(name: str) -> Flock:
 @contextmanager
 def drafted(table: str) -> Iterator[Draft]:
     """The kernel drops the flock when we die, which shows our death to those who cannot see our pid."""
-    content = lock_content(this_process(), time.time_ns() // 1_000_000, os.urandom(8).hex())
     with ExitStack() as stack:
         with blaming(table):
             file = stack.enter_context(temporary_beside(table, 0o644))
             os.fchmod(file.fileno(), 0o644)  # whatever our umask, other users have to read who holds the lock
-            fcntl.flock(file, fcntl.LOCK_EX)
+            keeps_flock = False
+            with suppress(OSError):  # not every file system has it
+                fcntl.flock(file, fcntl.LOCK_EX)
+                keeps_flock = True
+            content = lock_content(this_process(), time.time_ns() // 1_000_000, os.urandom(8).hex(), keeps_flock)
             write_all(file, content)
         yield Draft(str(file.name), content)
 

@@ -54,7 +54,7 @@ class History:
     def __init__(self, scene: Scene) -> None:
         self.writes: list[Write] = []
         self.witnesses: list[Callable[[], Iterable[Event]]] = []
-        self._notes: list[Event] = []
+        self.notes: list[Event] = []
         self._scene = scene
         self._began = time.time()
         self._rows_before = {row.wid for row in Table(scene.read(TABLE) or b"").rows}
@@ -70,7 +70,7 @@ class History:
         return [write for write in self.writes if write.writer == writer][-1]
 
     def note(self, who: str, what: str) -> None:
-        self._notes.append((time.time(), who, what))
+        self.notes.append((time.time(), who, what))
 
     def finish(self, write: Write) -> None:
         if write.pending.adapter.is_running:
@@ -133,7 +133,7 @@ class History:
         start, end = span(proof)
         near = [write for write in self.writes if write.began <= end and (write.ended or end) >= start]
         start, end = span(near)
-        others = [*self._notes, *(event for witness in self.witnesses for event in witness())]
+        others = [*self.notes, *(event for witness in self.witnesses for event in witness())]
         events = sorted([*(e for write in near for e in write.events()), *(e for e in others if start <= e[0] <= end)])
         proving = {event for write in proof for event in write.events()}
         if len(events) > _SHOWN:

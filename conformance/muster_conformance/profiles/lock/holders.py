@@ -17,6 +17,7 @@ from muster_conformance.scene import Scene
 from muster_conformance.steps import Step, step
 
 LOCK = "${path}.lock"
+_STRANGER = 1234, 5678
 
 
 @step("lock.hold")
@@ -98,6 +99,24 @@ class Mode(Step):
             path.chmod(int(self.set, 8))
             scene.cleanup.callback(path.chmod, mode)
             scene.transcript.note(f"chmod {self.set} {path}")
+
+
+@step("lock.chown")
+class Chown(Step):
+    """Gives the table to a user and a group that are not the port's, or with `check` sees that it is still theirs."""
+
+    check: bool = False
+
+    def run(self, scene: Scene) -> None:
+        path = scene.path("${path}")
+        if self.check:
+            scene.expect(list(_STRANGER), [path.stat().st_uid, path.stat().st_gid], "the table's owner and group")
+            return
+        try:
+            os.chown(path, *_STRANGER)
+        except OSError:
+            raise Skip("only root can give a file away") from None
+        scene.transcript.note(f"chown {_STRANGER[0]}:{_STRANGER[1]} {path}")
 
 
 @step("lock.process")

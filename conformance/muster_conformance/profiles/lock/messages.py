@@ -26,8 +26,9 @@ class Counted(Message):
 
 @request("lock.increment", returns=Counted)
 class Increment(Locked, kw_only=True):
-    """Adds 1 to the token `count` of the port's or anyone's row, in one change. If `pause` is a path, the change
-    creates that file once it has read the table, and waits, with the lock held, until the suite has removed it.
+    """Adds 1 to the token `count`, in one change. The wid has one row, which has a count. REG-33 does not apply: the
+    adapter changes it whoever owns it. If `pause` is a path, the change creates that file once it has read the table,
+    and waits, with the lock held, until the suite has removed it.
     """
 
     pause: str | None = None

@@ -52,24 +52,24 @@ class Race(Step):
         left = dict.fromkeys(names, self.writes)
         flying: dict[str, Write] = {}
         sent = timeouts = 0
-        # A port that is stuck would take for ever, and `lock.judge` will show that it is.
-        while flying or (any(left.values()) and timeouts < self.writers):
+        # Timeouts in a row end the race: a stuck port would take for ever, and `lock.judge` will show that it is stuck.
+        while flying or (any(left.values()) and timeouts < 2 * self.writers):
             for name in names:
-                if name not in flying and left[name] and timeouts < self.writers:
+                if name not in flying and left[name] and timeouts < 2 * self.writers:
                     op, wid = self._work(name, self.writes - left[name])
                     flying[name] = history.begin(name, op, wid, _TIMEOUT_MS, poll_ms=2 * self.writers)
                     left[name] -= 1
                     sent += 1
             if upsets and sent >= gap * (self.kills + self.pauses - len(upsets) + 1):
                 time.sleep(chance.random() / 500)  # so that it strikes at any point of a write
-                upsets.pop()(scene, _holder(scene) or chance.choice(names))
+                upsets.pop()(scene, _holder(scene) or chance.choice(list(flying)))
             oldest = next(iter(flying.values()))
             with _slow_reading(scene) if self.reader else nullcontext():
                 if not scene.wait_until(lambda: any(write.is_over for write in flying.values()), oldest.patience):
                     history.finish(oldest)
             for write in [write for write in flying.values() if write.is_over]:
                 history.finish(flying.pop(write.writer))
-                timeouts += write.refusal == "lock-timeout"
+                timeouts = timeouts + 1 if write.refusal == "lock-timeout" else 0
                 if write.refusal not in (None, "lock-timeout", "wid-taken"):
                     history.judge()
                     history.fail(f"in a race, {write.writer} answered with {describe(write.pending.reply)}", write)
