@@ -1,0 +1,1 @@
+"""The supervisor profile: worker processes, turns, approvals, cancel, heartbeat and shutdown."""

@@ -1,0 +1,147 @@
+"""The processes of one case, as the suite sees them from outside the port."""
+
+import marshal
+import os
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import psutil
+
+from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
+from muster_conformance.errors import Mismatch, SuiteError
+from muster_conformance.profiles.supervisor.wire import Wire
+from muster_conformance.scene import MAIN, Scene
+
+T = TypeVar("T")
+
+
+def eventually(scene: Scene, probe: Callable[[], T | None]) -> T | None:
+    """Asks until the answer is not None, or the usual time has passed. The adapter is served meanwhile."""
+    deadline, pause = time.monotonic() + scene.launcher.timeout, 0.001
+    while (answer := probe()) is None and time.monotonic() < deadline:
+        scene.wait_until(lambda: False, pause)
+        pause = min(pause * 1.3, 0.05)
+    return answer
+
+
+class Actor:
+    """A scripted worker, one of its tools, or the port's test agent. Only the last takes no cues."""
+
+    def __init__(self, scene: Scene, control: socket.socket) -> None:
+        self._scene = scene
+        self._control = scene.cleanup.enter_context(control)
+        control.settimeout(scene.launcher.timeout)
+        self._answers = scene.cleanup.enter_context(control.makefile("rb"))
+        self.name, self.pid, self.group, self.argv, self.environment = marshal.load(self._answers)
+        self.wire: Wire | None = None
+        self.hang_up: Callable[[], None] = lambda: self.cue("close")
+        self.holds_descriptor: Callable[[], bool | None] = lambda: None
+        self._startup: Startup | None = None
+        self._process = None
+        with suppress(psutil.NoSuchProcess):
+            self._process = psutil.Process(self.pid)
+
+    def cue(self, *cue: Any, if_dead: Any = None) -> Any:
+        try:
+            self._control.sendall(marshal.dumps(cue))
+            return marshal.load(self._answers)
+        except (OSError, EOFError):
+            return if_dead
+
+    def status(self) -> str:
+        with suppress(psutil.NoSuchProcess):
+            if self._process and self._process.is_running():
+                return "zombie" if self._process.status() == psutil.STATUS_ZOMBIE else "alive"
+        return "gone"
+
+    def startup(self) -> Startup:
+        """The start-up record, which is read when it is first wanted."""
+        if self._startup is None:
+            number, data = self.environment.get(DESCRIPTOR_VARIABLE, ""), b""
+            if not number.isdecimal():
+                raise Mismatch(f"expected a descriptor's number in {DESCRIPTOR_VARIABLE}, got {number!r}")
+            while chunk := eventually(self._scene, lambda: self.cue("read", int(number), if_dead=b"")):
+                data += chunk
+            if chunk is None:
+                raise Mismatch("the start-up descriptor never came to its end. Has the port closed its own copy?")
+            try:
+                record = msgspec.json.decode(data)
+                self._startup = msgspec.convert([record[key] for key in Startup._fields], Startup)
+            except (ValueError, LookupError, TypeError) as error:
+                raise Mismatch(f"the start-up record is malformed ({error!r})", {"record": repr(data[:400])}) from None
+            self._scene.variables[f"{self.name}.token"] = self._startup.token
+        return self._startup
+
+    def connect(self) -> None:
+        if why_not := self.cue("connect", self.startup().socket, if_dead="it has been killed"):
+            raise Mismatch(f"{self.name} cannot connect to {self.startup().socket}: {why_not}")
+        self.wire = Wire(self.startup().worker_id, "worker", self._read, self._write)
+
+    def _read(self) -> bytes | None:
+        chunk: bytes | None = self.cue("read", None, if_dead=b"")
+        return chunk
+
+    def _write(self, data: bytes, then_exit: int | None) -> int:
+        return int(self.cue("write", data, then_exit, if_dead=len(data)))
+
+
+class Stage:
+    """The port's sockets go in `folder`, whose path is short, as theirs have to be."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self.root = tempfile.mkdtemp(prefix="muster-", dir="/tmp" if len(tempfile.gettempdir().encode()) > 24 else None)
+        scene.cleanup.callback(shutil.rmtree, self.root, ignore_errors=True)
+        self.folder = Path(self.root, "s")
+        self.folder.mkdir()
+        self.folder.chmod(0o755)
+        self.actors: dict[str, Actor] = {}
+        self._log = ""
+        self._listener = scene.cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        self._listener.bind(f"{self.root}/cues")
+        self._listener.listen(128)
+        self._listener.setblocking(False)
+
+    def command(self, name: str, is_agent: bool) -> list[str]:
+        agent = self._scene.request("supervisor.agent")["command"] if is_agent else []
+        self.actors.pop(name, None)
+        puppet = str(Path(__file__).with_name("puppet.py"))
+        return [sys.executable, "-I", "-S", puppet, f"{self.root}/cues", name, *agent]
+
+    def actor(self, name: str) -> Actor:
+        """Waits for the process to introduce itself."""
+
+        def arrived() -> Actor | None:
+            with suppress(OSError, EOFError):
+                while name not in self.actors:
+                    actor = Actor(self._scene, self._listener.accept()[0])
+                    self.actors[actor.name] = actor
+            return self.actors.get(name)
+
+        if actor := eventually(self._scene, arrived):
+            return actor
+        raise Mismatch(f"expected a process for {name}, and none was started")
+
+    def wire(self, name: str) -> Wire:
+        if wire := self.actor(name).wire:
+            return wire
+        raise SuiteError(f"{name} has no connection")
+
+    def log(self) -> str:
+        """What the port has printed lately, and its answers to `supervisor.start`."""
+        self._scene.settle()
+        self._log += self._scene.adapters[MAIN].take_stderr()
+        return self._log + repr([pending.reply for pending in self._scene.begun.values()])
+
+    def is_private(self, path: str) -> bool:
+        """Whether the socket, or a folder that the port made for it, shuts out every other user."""
+        made = [part for part in (Path(path), *Path(path).parents) if self.folder.resolve() in part.resolve().parents]
+        return any(part.exists() and not os.stat(part).st_mode & 0o077 for part in made)

@@ -1,0 +1,342 @@
+"""Steps that play a worker to the port's supervisor, or a supervisor to its worker, and look at what is left."""
+
+import os
+import socket
+import subprocess
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+import psutil
+
+from muster.core.frames import to_json
+from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
+from muster_conformance import patterns, templates
+from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.frames.pieces import Piece, show_frame
+from muster_conformance.profiles.supervisor.stage import Stage, eventually
+from muster_conformance.profiles.supervisor.wire import Wire
+from muster_conformance.scene import Scene
+from muster_conformance.steps import Step, parse_step, step
+from muster_conformance.steps.requests import save_variables
+from muster_conformance.text import show_value
+from muster_conformance.transcript import Transcript
+
+NEVER_MS = 3_600_000
+_FINAL = ["STOPPED", "FAILED"]
+
+
+def _do(scene: Scene, name: str, **fields: Any) -> None:
+    parse_step({"do": name, **fields}).run(scene)
+
+
+@step("supervisor.stage")
+class SetStage(Step):
+    """Sends `supervisor.open`, with a new folder. Each time that is not in `times` is an hour or more."""
+
+    times: dict[str, int | None] = {}
+    manual: bool = False
+
+    def run(self, scene: Scene) -> None:
+        never = {"start_ms": NEVER_MS, "heartbeat_ms": NEVER_MS, "lost_ms": 3 * NEVER_MS, "stage_ms": NEVER_MS}
+        folder = str(scene.part(Stage).folder)
+        scene.request("supervisor.open", {"folder": folder, "manual": self.manual, **never, **self.times})
+
+
+class OnWorker(Step, kw_only=True):
+    worker: str = "W1"
+
+
+@step("supervisor.launch")
+class Launch(OnWorker, kw_only=True):
+    """Has the port start the scripted worker, or its own `agent`, in a request that begins under the worker's name.
+    Then brings it `to` a state by the shortest way, where a turn's id is saved as `R1` and an approval's as `A1`.
+    With no state, it does not even wait for the process.
+    """
+
+    to: Literal["STARTING", "READY", "RUNNING", "WAITING_APPROVAL", "IDLE"] | None = "READY"
+    agent: bool = False
+    trust: Any = "careful"
+
+    def run(self, scene: Scene) -> None:
+        stage, worker = scene.part(Stage), self.worker
+        args = {"worker": worker, "command": stage.command(worker, self.agent), "trust": scene.fill(self.trust)}
+        scene.begun[worker] = scene.begin("supervisor.start", args)
+        if self.to is None:
+            return
+        actor = stage.actor(worker)
+        if self.to == "STARTING":
+            return
+        if not self.agent:
+            actor.connect()
+            self._say(scene, "ready", None, token=actor.startup().token)
+        _do(scene, "await", request=worker)
+        if self.to != "READY":
+            self._run_turn(scene, worker)
+
+    def _run_turn(self, scene: Scene, worker: str) -> None:
+        text = {"RUNNING": "wait", "WAITING_APPROVAL": "ask"}.get(str(self.to), "one")
+        _do(scene, "supervisor.run", args={"worker": worker, "text": text}, save={"R1": "request_id"})
+        if not self.agent:
+            _do(scene, "supervisor.hear", worker=worker, expect=[{"type": "run_turn", "request_id": "${R1}"}])
+            if text == "ask":
+                self._say(scene, "approval_request", "${R1}", approval_id="A1", plan="first plan")
+            elif text == "one":
+                self._say(scene, "turn_completed", "${R1}", reply="one")
+        save = {"A1": "approval_id"} if text == "ask" else {}
+        _do(scene, "supervisor.until", worker=worker, states=[self.to], expect={"state": self.to}, save=save)
+
+    def _say(self, scene: Scene, name: str, request_id: str | None, **payload: str) -> None:
+        message = {"type": name, "request_id": request_id, "payload": payload}
+        _do(scene, "supervisor.send", worker=self.worker, stream=[{"message": message}])
+
+
+@step("supervisor.adopt")
+class Adopt(OnWorker):
+    """Starts the port's test agent with the suite as its supervisor, and waits for it to connect. The token is
+    `secret`, and the trust profile `careful`.
+    """
+
+    heartbeat_ms: int = NEVER_MS
+
+    def run(self, scene: Scene) -> None:
+        stage, worker = scene.part(Stage), self.worker
+        listener = scene.cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(path := f"{stage.root}/{len(stage.actors)}")
+        listener.listen()
+        ours, theirs = map(scene.cleanup.enter_context, socket.socketpair())
+        ours.sendall(to_json(Startup(path, worker, "secret", "careful", self.heartbeat_ms)._asdict() | {"later": 1}))
+        ours.shutdown(socket.SHUT_WR)
+        process = subprocess.Popen(
+            stage.command(worker, is_agent=True),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=scene.cleanup.enter_context(scene.path("agent.stderr").open("wb")),
+            env=scene.part(_environment) | {DESCRIPTOR_VARIABLE: str(theirs.fileno())},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        scene.cleanup.callback(process.wait)
+        scene.cleanup.callback(process.kill)
+        theirs.close()
+        actor = stage.actor(worker)
+        listener.settimeout(scene.launcher.timeout)
+        try:
+            peer = scene.cleanup.enter_context(listener.accept()[0])
+        except TimeoutError:
+            stderr = (scene.read("agent.stderr") or b"").decode(errors="replace")
+            raise Mismatch(f"the test agent did not connect. Its stderr: {show_value(stderr)}") from None
+        actor.wire = Wire(worker, "supervisor", lambda: _receive(peer), lambda data, _: _send(peer, data))
+        actor.hang_up = peer.close
+        actor.holds_descriptor = lambda: _receive(ours) is None
+
+
+def _environment(scene: Scene) -> dict[str, str]:
+    """The adapter's, which its agent may need as much."""
+    with suppress(psutil.Error):
+        return psutil.Process(scene.variables["main.pid"]).environ()
+    return dict(os.environ)
+
+
+def _receive(peer: socket.socket) -> bytes | None:
+    try:
+        peer.setblocking(False)
+        return peer.recv(1 << 20)
+    except BlockingIOError:
+        return None
+    except OSError:
+        return b""
+
+
+def _send(peer: socket.socket, data: bytes) -> int:
+    try:
+        peer.setblocking(False)
+        return peer.send(data)
+    except BlockingIOError:
+        return 0
+    except OSError:
+        return len(data)
+
+
+@step("supervisor.cue")
+class Cue(OnWorker, kw_only=True):
+    """Has the scripted worker `connect` anew, `close` the connection, `exit` with `status`, `crash` by SIGKILL,
+    `ignore_term` from now on, or `fork` a tool. That is named `W1.tool` for `W1`, ignores SIGTERM, and keeps the socket
+    open; with `escape` it also leaves the process group. For an adopted agent, it is the suite that can `close`.
+    """
+
+    act: Literal["connect", "close", "exit", "crash", "ignore_term", "fork", "escape"]
+    status: int = 0
+
+    def run(self, scene: Scene) -> None:
+        stage, worker = scene.part(Stage), self.worker
+        actor = stage.actor(worker)
+        scene.transcript.note(f"{worker}: {self.act}", self.status if self.act == "exit" else None)
+        match self.act:
+            case "connect":
+                actor.connect()
+            case "close":
+                actor.hang_up()
+            case "exit":
+                actor.cue("exit", self.status)
+            case "fork" | "escape":
+                actor.cue("fork", f"{worker}.tool", self.act == "escape")
+                stage.actor(f"{worker}.tool")
+            case _:
+                actor.cue(self.act)
+
+
+@step("supervisor.send")
+class Send(OnWorker, kw_only=True):
+    """Writes a `stream` of [pieces](frames.md#the-adapter) on the worker's connection. With `exit`, the scripted worker
+    exits with that status the moment that the last byte is written.
+    """
+
+    stream: list[Any]
+    exit: int | None = None
+
+    def run(self, scene: Scene) -> None:
+        worker, wire = self.worker, scene.part(Stage).wire(self.worker)
+        frames = wire.frames(msgspec.convert(scene.fill(self.stream), list[Piece]))
+        for frame in frames if len(frames) < 9 else [*frames[:2], *frames[-2:]]:
+            scene.transcript.note(f"{worker}: to the port {show_frame(frame)}")
+        unsent = bytearray().join(frames)
+
+        def is_sent() -> bool | None:
+            while unsent and (written := wire.write(bytes(unsent), self.exit)):
+                del unsent[:written]
+            return not unsent or None
+
+        if not eventually(scene, is_sent):
+            raise Mismatch(f"the port has stopped reading from {worker}")
+
+
+@step("supervisor.hear")
+class Hear(OnWorker, kw_only=True):
+    """Waits for as many messages as `expect` has, and matches all that have come since the last such step. Heartbeats
+    are left out, unless it waits for some `heartbeats` too. With `closed`, it waits for the end of the stream.
+    """
+
+    expect: list[Any] = []
+    save: dict[str, str] = {}
+    heartbeats: int = 0
+    closed: bool = False
+
+    def run(self, scene: Scene) -> None:
+        worker, wire = self.worker, scene.part(Stage).wire(self.worker)
+        heard: list[dict[str, Any]] = []
+
+        def has_come() -> bool | None:
+            wire.listen()
+            heard[:] = [message for message in wire.unheard if message["type"] != "heartbeat"]
+            is_enough = len(heard) >= len(self.expect) and len(wire.unheard) - len(heard) >= self.heartbeats
+            return wire.is_closed or len(heard) > len(self.expect) or (is_enough and not self.closed) or None
+
+        eventually(scene, has_come)
+        beats, wire.unheard = len(wire.unheard) - len(heard), []
+        for message in heard[:8]:
+            scene.transcript.note(f"{worker}: from the port", message)
+        scene.expect(self.expect, heard, "messages on the connection")
+        if beats < self.heartbeats:
+            raise Mismatch(f"expected {self.heartbeats} heartbeats, got {beats}")
+        if self.closed and not wire.is_closed:
+            raise Mismatch("expected the port to close the connection, and it did not")
+        save_variables(scene, self.save, heard)
+
+
+@step("supervisor.until")
+class Until(OnWorker, kw_only=True):
+    """Asks for the status until the handle is in one of `states`, or final. Then settles, and matches it."""
+
+    states: list[str] = []
+    expect: Any = {}
+    save: dict[str, str] = {}
+
+    def run(self, scene: Scene) -> None:
+        args, wanted = {"worker": self.worker}, [*self.states, *_FINAL]
+        transcript, scene.transcript = scene.transcript, Transcript()
+        try:
+            arrived = eventually(scene, lambda: scene.request("supervisor.status", args)["state"] in wanted or None)
+        finally:
+            scene.transcript = transcript
+        scene.settle()
+        if not arrived:
+            state = scene.request("supervisor.status", args)["state"]
+            raise Mismatch(f"expected the state to become {' or '.join(self.states or _FINAL)}, and it stayed {state}")
+        _do(scene, "supervisor.status", args=args, expect=self.expect, save=self.save)
+
+
+@step("supervisor.process")
+class CheckProcess(OnWorker, kw_only=True):
+    """Matches what the system knows of a worker or a tool, at once, or if `soon`, within the usual time."""
+
+    expect: dict[str, Any]
+    soon: bool = False
+
+    def run(self, scene: Scene) -> None:
+        stage, worker = scene.part(Stage), self.worker
+        actor = stage.actor(worker)
+        facts: dict[str, Any] = {
+            "status": actor.status,
+            "terms": lambda: actor.cue("terms"),
+            "own_group": lambda: actor.group == actor.pid,
+            "record": lambda: actor.startup()._asdict(),
+            "private_socket": lambda: stage.is_private(actor.startup().socket),
+            "socket_exists": lambda: os.path.lexists(actor.startup().socket),
+            "holds_descriptor": lambda: actor.holds_descriptor(),
+            "token_in_arguments": lambda: actor.startup().token in repr(actor.argv),
+            "token_in_environment": lambda: actor.startup().token in repr(actor.environment),
+            "token_in_socket_path": lambda: actor.startup().token in actor.startup().socket,
+            "token_in_log": lambda: actor.startup().token in stage.log(),
+        }
+
+        def seen() -> dict[str, Any]:
+            return {name: facts[name]() for name in self.expect}
+
+        if self.soon:
+            eventually(scene, lambda: patterns.fits(scene.fill(self.expect), seen()) or None)
+        scene.expect(self.expect, seen(), f"process {worker}")
+
+
+@step("supervisor.leaks")
+class CheckLeaks(Step):
+    """Runs `steps` once, and then `times` more, each time with a new name in `${round}`. The port's child processes,
+    its descriptors and the files in its folder must each grow by less than one for every two rounds.
+    """
+
+    steps: list[dict[str, Any]]
+    times: int = 6
+
+    def run(self, scene: Scene) -> None:
+        port, folder = psutil.Process(scene.variables["main.pid"]), scene.part(Stage).folder
+
+        def play(number: int) -> None:
+            for raw in templates.fill(self.steps, {"round": f"W{number}"}, final=False):
+                parse_step(raw).run(scene)
+
+        def count() -> dict[str, int]:
+            files = len(list(folder.rglob("*")))
+            return {"files": files, "child processes": len(port.children()), "descriptors": port.num_fds()}
+
+        def leaked() -> dict[str, int]:
+            return {kind: grown for kind, now in count().items() if (grown := now - before[kind]) * 2 >= self.times}
+
+        play(0)
+        before = count()
+        for number in range(1, self.times + 1):
+            play(number)
+        # A runtime may close a descriptor a moment after it was told to. The rest is gone before a state is final.
+        if not eventually(scene, lambda: leaked().keys() != {"descriptors"} or None) or leaked():
+            raise Mismatch(f"{self.times} workers have ended, and left behind {show_value(leaked())}")
+
+
+@step("supervisor.holds")
+class CheckView(Step):
+    """Reads a `view`, and checks that it held some events, but `at_most` so many."""
+
+    view: str
+    at_most: int
+
+    def run(self, scene: Scene) -> None:
+        events = scene.request("supervisor.read", {"view": self.view})["events"]
+        scene.expect({"$between": [1, self.at_most]}, len(events), "the number of events in the view")
