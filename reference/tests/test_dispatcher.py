@@ -24,7 +24,7 @@ from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
 from muster.core.refusal import Refusal
 from muster.core.stamps import parse_stamp
-from muster.runtime.dispatcher import Dispatcher, base, http
+from muster.runtime.dispatcher import Dispatcher, Wording, base, http
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.dispatcher.survey import zone_named
 from muster.runtime.store import FileStore
@@ -177,6 +177,21 @@ def test_a_turn_that_outruns_its_spawn_is_still_judged(run, dispatcher, host):
     host.prompt = prompt
     run(spawn(dispatcher))
     assert "WORKER_W1_AUTO_DONE" in run(host.receipts.get())
+
+
+def test_a_host_can_have_its_own_wording(run, folder, host):
+    wording = Wording(lambda worker, _: worker.brief, lambda row, report: f"{row.wid} {row.status} {report}")
+    sent = []
+    host.prompt = lambda _, text: asyncio.sleep(0, sent.append(text))
+
+    async def scenario():
+        async with Dispatcher(read_settings({"workerBase": str(folder)}), host, wording=wording) as dispatcher:
+            await spawn(dispatcher)
+            (folder / "results/W1-x.md").write_text("Done.")
+            await dispatcher.patrol()
+
+    run(scenario())
+    assert sent == ["Count.", f"W1 DONE {folder}/results/W1-x.md"]
 
 
 def test_a_spawn_in_flight_is_neither_reconciled_nor_deleted(run, dispatcher, host):

@@ -88,7 +88,8 @@ class Round:
         if (named := row.get("sess") or "") in self.sessions:
             return "one", named
         if not named and (candidates := self._candidates(row)):
-            if len(candidates) == 1 and _wid_in_title(candidates[0]) and self._started(row) is not None:
+            is_dated = None not in (candidates[0].updated_at, self._started(row))
+            if len(candidates) == 1 and _wid_in_title(candidates[0]) and is_dated:
                 return "one", candidates[0].session_id
             return "doubtful", ""
         return "none" if self.sessions or self.watch.recover else "empty-list", named
@@ -96,7 +97,7 @@ class Round:
     def _candidates(self, row: Row) -> list[Session]:
         parent, started = row.get("parent"), self._started(row) or 0
         children = [*self._unnamed.get((parent, row.wid), ()), *self._unnamed.get((parent, ""), ())]
-        return [child for child in children if child.updated_at is not None and child.updated_at >= started]
+        return [child for child in children if child.updated_at is None or child.updated_at >= started]
 
     def _started(self, row: Row) -> int | None:
         return parse_stamp(row.started_at, self.zone)

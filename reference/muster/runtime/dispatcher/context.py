@@ -11,6 +11,7 @@ from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.messages import Failed
 from muster.core.dispatcher.sessions import Session, Sessions
 from muster.core.dispatcher.settings import Settings
+from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.names import well_formed
 from muster.core.ownership import Process, is_own, owner_of
@@ -39,6 +40,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     base: Base
     ledger: Ledger
     host: SessionHost
+    wording: Wording
     me: Process
     clock: Callable[[], int]
     liveness: Callable[[Process], Liveness]

@@ -7,14 +7,15 @@ from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.listing import is_deleted
 from muster.core.dispatcher.messages import Failed
-from muster.core.dispatcher.receipts import PENDING, is_deliverable_to, receipt
+from muster.core.dispatcher.receipts import PENDING, is_deliverable_to
 from muster.core.edits import with_tokens
-from muster.core.revisions import claim
+from muster.core.revisions import Revision, claim
 from muster.core.row import Row
 from muster.runtime.dispatcher.context import Context
 
 
-async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliverable]) -> None:
+async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliverable]) -> Revision | None:
+    """Gives the change that strikes out what was paid. Saving it can wait, since paying again does no harm."""
     if context.owner(row) == "dead":
         row = await context.write(row, lambda row: claim(row, context.me, context.clock()))
     states = {}
@@ -22,8 +23,8 @@ async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliv
         states["notify"] = await _notify(context, row, deliverables.get(row.wid, NOTHING))
     if row.get("archived") == PENDING:
         states["archived"] = await _archive(context, row)
-    if paid := {key: state for key, state in states.items() if state != PENDING}:
-        await context.write(row, lambda row: with_tokens(row, paid), owe=True)
+    paid = {key: state for key, state in states.items() if state != PENDING}
+    return Revision(row, lambda row: with_tokens(row, paid)) if paid else None
 
 
 async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
@@ -38,7 +39,7 @@ async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
         report = workers.in_results(deliverable.name, settings)
     else:
         report = workers.report_path(wid, base.short_names([wid]).get(wid, ""), settings)
-    if not await _send(context, wid, recipient, receipt(row, report)):
+    if not await _send(context, wid, recipient, context.wording.receipt(row, report)):
         return PENDING
     try:
         base.write_marker(wid, workers.FALLBACK_RECEIPT)

@@ -7,6 +7,7 @@ from typing import Any, Self
 from muster.core.dispatcher import listing, targets
 from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.settings import Settings, changed
+from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
@@ -22,6 +23,8 @@ from muster.runtime.errands import Errands
 from muster.runtime.ledger import Ledger
 from muster.runtime.store import FileStore, LockSettings
 
+_USUAL_WORDING = Wording()
+
 
 class Dispatcher:
     """Use it with `async with`, which runs its timer. An operation gives its answer, or raises `Refusal`."""
@@ -31,6 +34,7 @@ class Dispatcher:
         settings: Settings,
         host: SessionHost,
         *,
+        wording: Wording = _USUAL_WORDING,
         me: Process | None = None,
         clock: Callable[[], int] = wall_clock,
         liveness: Callable[[Process], Liveness] = processes.liveness,
@@ -45,7 +49,7 @@ class Dispatcher:
         )
         self.me = me or processes.this_process()
         self._host, self._clock, self._liveness = host, clock, liveness
-        self._wait_for_round = wait_for_round
+        self._wording, self._wait_for_round = wording, wait_for_round
         self._starting: set[str] = set()
         self._woken_during: set[str] = set()
         self._patrol = Patrol()
@@ -86,6 +90,7 @@ class Dispatcher:
             base=self.base,
             ledger=self.ledger,
             host=self._host,
+            wording=self._wording,
             me=self.me,
             clock=self._clock,
             liveness=self._liveness,

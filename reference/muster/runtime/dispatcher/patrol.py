@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.findings import Finding, Round
@@ -16,6 +17,8 @@ from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.debts import pay_debts
 from muster.runtime.dispatcher.spawning import launch
 from muster.runtime.dispatcher.survey import Survey, survey
+
+T = TypeVar("T")
 
 
 class Patrol:
@@ -40,7 +43,8 @@ class Patrol:
             after = await context.read()
             indebted = await context.offload(lambda: indebted_rows(after))
         ours = [row for row in indebted if context.owner(row) != "other"]
-        await asyncio.gather(*(_apart(context, row, pay_debts(context, row, found.deliverables)) for row in ours))
+        paid = await asyncio.gather(*(_apart(context, r, pay_debts(context, r, found.deliverables)) for r in ours))
+        await context.ledger.commit(*filter(None, paid))
 
     def _report(self, context: Context, found: Survey) -> None:
         worries = [f"{f.row.wid} stays {f.row.status}: {f.reason}" for f in found.findings if f.needs_a_person]
@@ -51,12 +55,13 @@ class Patrol:
         self._alerted, self._foreign = set(worries), found.foreign
 
 
-async def _apart(context: Context, row: Row, work: Awaitable[None]) -> None:
+async def _apart(context: Context, row: Row, work: Awaitable[T]) -> T | None:
     """Keeps one row's trouble from the others."""
     try:
-        await work
+        return await work
     except (Refusal, OSError, UnicodeError) as error:
         context.alert(f"{row.wid} is left for a later round: {error}")
+        return None
 
 
 async def _act(context: Context, finding: Finding, found: Survey) -> None:
@@ -81,9 +86,7 @@ async def _change(context: Context, finding: Finding, edit: Callable[[Row], Row]
 async def _give_verdict(context: Context, finding: Finding) -> None:
     base, wid, event = context.base, finding.row.wid, finding.rule.then
     told_itself = finding.deliverable.outcome != "none" and base.has_marker(wid, workers.OWN_RECEIPT)
-    marked = False
-    with suppress(OSError, UnicodeError):
-        marked = event == "finish" and bool(base.sidecars(wid, [".autoDelete"]))
+    marked = base.has_sidecar(wid, ".autoDelete")
 
     def edit(row: Row) -> Row:
         now, watch = context.clock(), context.settings.watch

@@ -49,8 +49,7 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
         if not (is_absolute and lies_under(os.path.realpath(place), roots)):
             raise Refusal("bad-input", "the workspace must be an absolute path inside workspaceRoots")
 
-    # A file that fits a longer wid is in the way too: that wid, if the table has it, clashes with this one.
-    old = base.deliverables(Table(wid.encode()), [wid])[wid]
+    old = base.left_by(wid)
     if old.outcome == "unknown":
         raise Failed("validate", "disk-failed", f"cannot tell whether {wid!r} was used before: {old.reason}")
     if old.outcome != "none" or any(base.has_marker(wid, marker) for marker in workers.MARKERS):
@@ -113,7 +112,7 @@ class _Attempt:
         await ask("sessions.rename", host.rename, session, worker.title)
         if worker.provider and worker.model:
             await ask("sessions.selectModel", host.select_model, session, worker.provider, worker.model, worker.effort)
-        await ask("sessions.prompt", host.prompt, session, workers.prompt(worker, settings))
+        await ask("sessions.prompt", host.prompt, session, self.context.wording.prompt(worker, settings))
         self.is_prompted = True
         await self.record(lambda row: after_event(row, "start", self.context.clock()))
         return Spawned(
