@@ -29,9 +29,9 @@ def _sample(scene: Scene) -> Any:
 
 @step("frames.feed")
 class Feed(Step):
-    """Has `stream` decoded whole, byte by byte, and cut in two at every offset; a long one at fewer places. Each
-    time, the first `delivers` frames must be delivered and fit `expect`, and the code must fit `error`. If the last
-    frame is `free`, it may be delivered too, or refused with any code.
+    """Has `stream` decoded whole, byte by byte, and cut in two at every offset; a long one at fewer places, or
+    just at the given `cuts`. Each time, the first `delivers` frames must be delivered and fit `expect`, and the code
+    must fit `error`. If the last frame is `free`, it may be delivered too, or refused with any code.
     """
 
     stream: list[Any]
@@ -42,13 +42,15 @@ class Feed(Step):
     end: bool = False
     limit: int | None = None
     side: str | None = None
+    cuts: list[int] | None = None
 
     def run(self, scene: Scene) -> None:
         pieces = msgspec.convert(scene.fill(self.stream), list[Piece])
         pieces = [piece for piece in pieces for _ in range(piece.times)]
         sample = _sample(scene) if any(piece.needs_sample for piece in pieces) else None
         frames = [piece.frame("W1", seq, sample) for seq, piece in enumerate(pieces)]
-        data, cuts = b"".join(frames), _cuts(frames)
+        data = b"".join(frames)
+        cuts = _cuts(frames) if self.cuts is None else [sorted({cut for cut in self.cuts if 0 < cut < len(data)})]
         link = self.side and {"worker_id": "W1", "side": self.side}
         args = {"data": b64encode(data).decode(), "cuts": cuts, "end": self.end, "echo": not self.free}
         readings = scene.request("frames.decode", {**args, "limit": self.limit, "link": link})["readings"]

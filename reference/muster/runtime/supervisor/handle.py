@@ -107,13 +107,17 @@ class WorkerHandle:
             raise overdue
         return turn.outcome
 
-    async def shutdown(self) -> State:
+    def stop(self) -> None:
+        """Begins to shut down, and does not wait."""
         self._stop(None)
+
+    async def shutdown(self) -> State:
+        self.stop()
         return await self.until()
 
     def kill(self) -> None:
         """Shuts down with no asking, and does not wait."""
-        self._stop(None)
+        self.stop()
         self._escalate(signal.SIGKILL)
 
     def watch(self, size: int = 256) -> View:
