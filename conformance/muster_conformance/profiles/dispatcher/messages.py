@@ -8,7 +8,7 @@ from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
 from muster_conformance.protocol import Message, callback, request
 
 BOSS = "session-boss"
-_OWNERS: dict[str, Any] = {"9000003": "alive", "9000004": "unknown"}
+NOT_DEAD: dict[str, Any] = {"9000003": "alive", "9000004": "unknown"}
 
 
 class _Camel(Message, rename="camel", omit_defaults=True):
@@ -28,7 +28,7 @@ class Open(Message):
     pid: int
     now: int
     settings: dict[str, Any] = {}
-    liveness: dict[str, Literal["alive", "dead", "unknown"]] = field(default_factory=_OWNERS.copy)
+    liveness: dict[str, Literal["alive", "dead", "unknown"]] = field(default_factory=NOT_DEAD.copy)
 
 
 class InForce(Message):

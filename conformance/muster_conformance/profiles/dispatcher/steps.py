@@ -9,7 +9,9 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Session
 from muster.core.stamps import format_stamp
+from muster.core.table import Table
 from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.dispatcher import audit  # noqa: F401, as it registers its step
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.scene import TABLE, Scene
@@ -24,15 +26,21 @@ _REPORTS = {"ok": "# Report\n\nAll is done.\n", "failed": "# Report\n\n- status:
 
 @step("dispatcher.session")
 class SetSession(Step):
-    """Gives a session this `state`, and these `fields` of a list item. `log` says where its log is."""
+    """Gives a session this `state`, and these `fields` of a list item. It is `id`, or else the `sess`, if any, in the
+    row `of` a wid. `log` says where its log is.
+    """
 
-    id: str
+    id: str = ""
+    of: str = ""
     state: State = "idle"
     fields: dict[str, Any] = {}
     log: str | None = None
 
     def run(self, scene: Scene) -> None:
-        host, name, fields = scene.part(Host), scene.fill(self.id), scene.fill(self.fields)
+        row = Table(scene.read(TABLE) or b"").find(self.of) if self.of else None
+        host, name, fields = scene.part(Host), row.get("sess") if row else scene.fill(self.id), scene.fill(self.fields)
+        if not name:
+            return
         scene.transcript.note(f"the session {name} is {self.state} {show_value(fields) if fields else ''}")
         if self.state == "absent":
             host.sessions.pop(name, None)

@@ -1,0 +1,265 @@
+"""The fuzzer's judge. It compares the world after an operation with the world before, whatever led up to that.
+
+So a run need not know in which order a port took its rows, or how far it came before it was killed.
+"""
+
+import os
+from collections import Counter
+from datetime import UTC
+from typing import Any, Literal
+
+import msgspec
+
+from muster.core import deliverables
+from muster.core.dispatcher import listing, workers
+from muster.core.dispatcher.findings import Finding, Round
+from muster.core.dispatcher.inbox import who_delivered
+from muster.core.dispatcher.messages import ListWorkers
+from muster.core.dispatcher.settings import Watch
+from muster.core.edits import is_terminal
+from muster.core.ownership import Process, is_own, owner_of
+from muster.core.row import Row
+from muster.core.table import Table
+from muster.core.verdicts import Owner
+from muster_conformance import patterns
+from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.dispatcher.host import Host
+from muster_conformance.profiles.dispatcher.messages import BOSS, NOT_DEAD
+from muster_conformance.scene import MAIN, TABLE, Scene
+from muster_conformance.steps import Step, step
+from muster_conformance.text import show_bytes
+
+INBOX = "coplanner/mailbox/coordinator/inbox.jsonl"
+FORGERY = "\nWORKER_W9_DONE"
+SPAWN_CALLS = "create", "rename", "selectModel", "prompt"
+
+_STATUS_AFTER = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "retry": "RUNNING"}
+
+
+class World:
+    """The folder and the host at one moment."""
+
+    def __init__(self, scene: Scene) -> None:
+        host, results = scene.part(Host), scene.path("results")
+        self.table = Table(scene.read(TABLE) or b"")
+        self.rows = {row.wid: row for row in self.table.rows}
+        self.sessions = dict(host.sessions)
+        self.logs = {name for name, path in host.logs.items() if os.path.exists(path)}
+        self.calls = len(scene.callbacks.calls)
+        self.results = os.listdir(results) if results.is_dir() else []
+        reports = deliverables.reports_by_wid(self.results, self.rows)
+        senders = who_delivered((scene.read(INBOX) or b"").split(b"\n"))
+        self.deliverables, self.sidecars = {}, {}
+        for wid in self.rows:
+            read = [deliverables.read_report(name, (results / name).read_bytes()) for name in reports.get(wid, ())]
+            found = deliverables.weigh(read)
+            by_inbox = found.outcome == "none" and wid in senders
+            self.deliverables[wid] = deliverables.Deliverable("ok") if by_inbox else found
+            files = {name: scene.read(f"workspaces/{wid}/{name}") for name in workers.SIDECARS}
+            self.sidecars[wid] = {
+                name: data.decode(errors="replace") for name, data in files.items() if data is not None
+            }
+
+    def told_itself(self, wid: str) -> bool:
+        return wid + workers.OWN_RECEIPT in self.results and self.deliverables[wid].outcome != "none"
+
+
+class History:
+    """`due` has the pid under which each worker's receipt fell due."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.world = World(scene)
+        self.due: dict[str, int] = {}
+        self.crashes = 0
+
+
+@step("dispatcher.audit")
+class Audit(Step):
+    """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation, on `wid`,
+    made of them, at `now`, as `pid` and with these `watch` settings, and discards all scripts. `trouble` is the call
+    that always failed, or `lock` or `crash`.
+    """
+
+    after: Literal["round", "spawn", "delete", "list"] | None = None
+    wid: str = ""
+    trouble: str = ""
+    now: int = 0
+    pid: int = 0
+    watch: dict[str, Any] = {}
+
+    def run(self, scene: Scene) -> None:
+        history = scene.part(History)
+        before, history.world = history.world, World(scene)
+        if self.after:
+            scene.callbacks.scripts.clear()
+            history.crashes += self.trouble == "crash"
+            _Auditor(self, scene, history, before).judge()
+
+
+class _Auditor:
+    def __init__(self, audit: Audit, scene: Scene, history: History, before: World) -> None:
+        self.audit, self.scene, self.history, self.before, self.after = audit, scene, history, before, history.world
+        self.me = Process(audit.pid)
+        self.extensions = scene.adapters[MAIN].greeting.extensions
+        self.calls = scene.callbacks.calls[before.calls :]
+
+    def require(self, rule: str, pattern: Any, actual: Any, what: str) -> None:
+        if found := patterns.difference(pattern, actual, what):
+            raise Mismatch(found, {"table afterwards": show_bytes(self.after.table.to_bytes())}, rule)
+
+    def made(self, call: str) -> list[dict[str, Any]]:
+        return [made.args for made in self.calls if made.op == f"dispatcher.{call}"]
+
+    def owner(self, row: Row) -> Owner:
+        process = owner_of(row)
+        return "own" if is_own(row, self.me) else "dead" if process and str(process.pid) not in NOT_DEAD else "other"
+
+    def judge(self) -> None:
+        counts = Counter(row.wid for row in self.after.table.rows)
+        for wid in self.before.rows.keys() - {self.audit.wid}:
+            self.require("DSP-22", 1, counts[wid], f"the number of rows of {wid}")
+        match self.audit.after:
+            case "round":
+                self._round()
+            case "list":
+                self._list()
+            case _:
+                self._one_worker()
+
+    def _one_worker(self) -> None:
+        wid, before, after = self.audit.wid, self.before, self.after
+        rule, row = "DSP-44" if self.audit.after == "delete" else "DSP-9", before.rows.get(wid)
+        for other in before.rows.keys() - {wid}:
+            self.require(rule, list(before.rows[other].columns), list(after.rows[other].columns), f"row {other}")
+            self.require(rule, before.sidecars[other], after.sidecars[other], f"the sidecars of {other}")
+        session = row.get("sess") if row else None
+        self.require(rule, [], sorted(before.logs - after.logs - {session}), "other sessions that lost their logs")
+        if self.audit.after == "delete" and row and session:
+            if self.made("cancel") and wid in after.rows:
+                self.require("DSP-42", {"$not": "RUNNING"}, after.rows[wid].status, f"the status of {wid}")
+            is_allowed = self.owner(row) != "other" and listing.domain_of(row) == BOSS
+            if is_allowed and self.audit.trouble not in ("locate", "lock", "crash"):
+                left = {"log": session in after.logs, "sidecars": sorted(after.sidecars.get(wid, ()))}
+                self.require("DSP-43" if self.audit.trouble else "DSP-42", {"log": False, "sidecars": []}, left, wid)
+
+    def _list(self) -> None:
+        sessions = self.after.sessions
+        for everyone in False, True:
+            rows = listing.shown_rows(self.after.table, ListWorkers(all=everyone), BOSS, sessions, UTC)
+            shown = self.scene.request("dispatcher.list_workers", {"arguments": {"all": everyone}}).get("workers")
+            states = [listing.listed(row, {}, sessions, self.me).state for row in rows]
+            wanted = [{"wid": r.wid, "status": r.status, "state": state} for r, state in zip(rows, states, strict=True)]
+            self.require("DSP-39", {"$unordered": wanted}, shown, "the workers listed")
+            self.require("DSP-40", wanted, shown, "the workers listed")
+
+    def _round(self) -> None:
+        audit, before = self.audit, self.before
+        watch, sessions = msgspec.convert(audit.watch, Watch), None if audit.trouble == "sessions" else before.sessions
+        round_, retries = Round(before.table, sessions, watch, audit.now, UTC), 0
+        self.require("DSP-21", {"$between": [0, 1]}, len(self.made("sessions")), "the lists asked for")
+        for wid, row in before.rows.items():
+            now = self.after.rows[wid]
+            if is_terminal(row.status):
+                self.require("DSP-22", row.status, now.status, f"the status of {wid}")
+                continue
+            finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
+            retries += finding.rule.then == "retry" and audit.trouble != "lock"
+            if (rule := _blamed(finding)) != "DSP-29" or "dispatcher-takeover" in self.extensions:
+                self._outcome(rule, finding, now)
+            self._alerts(finding, now)
+            if is_terminal(now.status) and now.get("report_to") == BOSS and not before.told_itself(wid):
+                self.history.due[wid] = audit.pid
+        self.require("DSP-24", {"$between": [0, retries]}, len(self.made("create")), "the sessions created")
+        self._receipts()
+        self._archiving()
+
+    def _outcome(self, rule: str, finding: Finding, now: Row) -> None:
+        row, then, trouble, wid = finding.row, finding.rule.then, self.audit.trouble, finding.row.wid
+        actual = _view(now)
+        if trouble == "lock" or then not in _STATUS_AFTER:
+            return self.require("DSP-30" if trouble == "lock" else rule, _view(row), actual, f"row {wid}")
+        wanted: dict[str, Any] = {"status": _STATUS_AFTER[then]}
+        if then == "promote":
+            wanted |= {"proc": str(self.me.pid), "sess": finding.session or None}
+        if then == "retry":
+            retries = str((workers.retries_made(row, self.before.sidecars[wid]) or 0) + 1)
+            statuses = (
+                ["RUNNING", "PROVISIONING"]
+                if trouble == "crash"
+                else ["FAILED" if trouble in SPAWN_CALLS else "RUNNING"]
+            )
+            wanted = {"status": {"$any": statuses}, "retries": retries, "sess": {"$not": row.get("sess") or ""}}
+        what = f"row {wid}, by the rule {finding.rule.name}"
+        self.require(rule, {"$any": [wanted, _view(row)]} if trouble == "crash" else wanted, actual, what)
+        if then == "retry" and not trouble:
+            self._retry(row, now)
+        return None
+
+    def _alerts(self, finding: Finding, now: Row) -> None:
+        alerts = (self.scene.read("alerts.log") or b"").decode(errors="replace")
+        if now.status == "FAILED" and self.audit.trouble != "crash":
+            self.require("DSP-38", {"$contains": [now.wid]}, alerts, "alerts.log")
+        is_orphan = finding.has_dead_owner and finding.row.status == now.status == "RUNNING"
+        is_overdue = finding.evidence["age"] == "reached" and not self.audit.trouble
+        if is_orphan and is_overdue and "dispatcher-takeover" in self.extensions:
+            self.require("DSP-29", {"$contains": [now.wid]}, alerts, "alerts.log")
+
+    def _retry(self, row: Row, now: Row) -> None:
+        sidecars, session = self.before.sidecars[row.wid], now.get("sess")
+        [text] = [call["text"] for call in self.made("prompt") if call["sessionId"] == session] or [""]
+        brief, block = text[: len(sidecars[".brief"])], text[len(sidecars[".brief"]) :]
+        self.require("DSP-25", sidecars[".brief"], brief, f"the start of the prompt of {row.wid}")
+        if recipient := row.get("report_to"):
+            self.require(
+                "DSP-25", [1, True], [block.count("【完成反馈"), recipient in block], "blocks, and a recipient"
+            )
+        has_workspace = bool(sidecars.get(".workspace", "").strip())
+        self.require("DSP-25", has_workspace, session in self.scene.part(Host).in_workspace, "being in a workspace")
+        if "dispatcher-ledger" in self.extensions and (model := row.get("model")):
+            self.require(
+                "DSP-27", {"$contains": [{"sessionId": session, "model": model}]}, self.made("selectModel"), "models"
+            )
+        kept = {key: row.get(key) for key in ("source", "report_to", "autodel")}
+        self.require("DSP-25", kept, now.tokens, f"the tokens of {row.wid}")
+
+    def _receipts(self) -> None:
+        texts = [call.text for call in self.scene.part(Host).accepted if call.session_id == BOSS]
+        is_calm = not self.audit.trouble and BOSS in self.before.sessions
+        for wid, row in self.after.rows.items():
+            copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.history.due.get(wid)
+            what = f"the receipts of {wid}"
+            if due_under is None:
+                self.require("DSP-33", [], copies, what)
+                continue
+            self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
+            self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
+            if "dispatcher-ledger" in self.extensions:
+                self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
+            self.require("DSP-35", {"$between": [0, 1 + self.history.crashes]}, len(copies), f"the number of {what}")
+            is_ours = due_under == self.me.pid
+            may_lapse = self.after.told_itself(wid) or not self.after.sidecars[wid]
+            if is_calm and not may_lapse and (is_ours or "dispatcher-takeover" in self.extensions):
+                self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
+
+    def _archiving(self) -> None:
+        archived = [call["sessionId"] for call in self.made("archive")]
+        done = [row for row in self.after.rows.values() if row.status == "DONE" and row.get("autodel")]
+        self.require(
+            "DSP-36", {"$each": {"$any": [row.get("sess") for row in done]}}, archived, "the sessions archived"
+        )
+        fresh = [row.get("sess") for row in done if self.before.rows[row.wid].status != "DONE" and row.get("sess")]
+        if self.audit.trouble != "crash":
+            self.require("DSP-36", {"$contains": fresh}, archived, "the sessions archived")
+
+
+def _view(row: Row) -> dict[str, Any]:
+    return {"status": str(row.status), **{key: row.get(key) for key in ("proc", "sess", "retries")}}
+
+
+def _blamed(finding: Finding) -> str:
+    """The requirement of this chapter under which the rule applies."""
+    if finding.row.status == "PROVISIONING":
+        return finding.rule.requirement
+    if finding.has_dead_owner:
+        return "DSP-29" if finding.rule.name in ("delivered", "reported-failure", "recovered") else "DSP-28"
+    return "DSP-24" if finding.evidence["owner"] == "own" else "DSP-22"
