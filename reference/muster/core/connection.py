@@ -17,7 +17,7 @@ class Connection:
         self._incoming = _RECEIVES[side]
         self._limit = limit
         self._decoder = frames.Decoder(limit)
-        self._sent = self._received = 0
+        self._sent = self.received = 0
 
     @property
     def failure(self) -> Refusal | None:
@@ -36,11 +36,11 @@ class Connection:
         """The messages that this chunk completes, up to the first that does not belong here."""
         messages = self._decoder.feed(chunk)
         worker_id, incoming = self.worker_id, self._incoming
-        for seq, message in enumerate(messages, self._received):
+        for seq, message in enumerate(messages, self.received):
             if message.seq != seq or message.worker_id != worker_id or type(message) not in incoming:
                 self._decoder.failure = self._objection(message, seq)
-                return messages[: seq - self._received]
-        self._received += len(messages)
+                return messages[: seq - self.received]
+        self.received += len(messages)
         return messages
 
     def end(self) -> Refusal:

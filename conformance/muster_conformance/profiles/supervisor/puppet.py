@@ -80,6 +80,9 @@ class Puppet:
             os._exit(then_exit)
         return written
 
+    def stop_reading(self) -> None:
+        self._wires[-1].shutdown(socket.SHUT_RD)
+
     def close(self) -> None:
         self._wires[-1].close()
 

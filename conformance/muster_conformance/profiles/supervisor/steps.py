@@ -160,12 +160,13 @@ def _send(peer: socket.socket, data: bytes) -> int:
 
 @step("supervisor.cue")
 class Cue(OnWorker, kw_only=True):
-    """Has the scripted worker `connect` anew, `close` the connection, `exit` with `status`, `crash` by SIGKILL,
-    `ignore_term` from now on, or `fork` a tool. That is named `W1.tool` for `W1`, ignores SIGTERM, and keeps the socket
-    open; with `escape` it also leaves the process group. For an adopted agent, it is the suite that can `close`.
+    """Has the scripted worker `connect` anew, `close` the connection, `stop_reading` so that writes to it fail, `exit`
+    with `status`, `crash` by SIGKILL, `ignore_term` from now on, or `fork` a tool. That is named `W1.tool` for `W1`,
+    ignores SIGTERM, and keeps the socket open; with `escape` it also leaves the process group. For an adopted agent,
+    it is the suite that can `close`.
     """
 
-    act: Literal["connect", "close", "exit", "crash", "ignore_term", "fork", "escape"]
+    act: Literal["connect", "close", "stop_reading", "exit", "crash", "ignore_term", "fork", "escape"]
     status: int = 0
 
     def run(self, scene: Scene) -> None:

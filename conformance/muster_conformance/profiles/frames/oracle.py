@@ -1,0 +1,83 @@
+"""What the chapter allows a receiver to make of any stream."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from muster.core.connection import Connection, Side
+from muster.core.envelope import TYPES, validate
+from muster.core.frames import HEADER, is_portable
+from muster.core.refusal import Refusal
+
+_RULES = {
+    "invalid-message": "FRM-14",
+    "wrong-version": "FRM-15",
+    "unknown-type": "FRM-16",
+    "invalid-payload": "FRM-17",
+    "wrong-worker": "FRM-20",
+    "wrong-direction": "FRM-21",
+    "wrong-sequence": "FRM-22",
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Judgement(NamedTuple):
+    """`codes` are those with which a frame may be refused. With none it must be delivered, unless it is `free`."""
+
+    rule: str
+    codes: tuple[str, ...] = ()
+    free: bool = False
+
+
+def judge_body(body: bytes) -> tuple[Judgement, Any]:
+    """The first two layers, and the value if there is one. The standard library reads it, and not the reference."""
+    oddities: set[str] = set()
+
+    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(items)) < len(items):
+            oddities.add("unportable")
+        return found
+
+    def integer(digits: str) -> float:
+        return float(digits) if digits == "-0" or len(digits) > 20 else int(digits)
+
+    try:
+        value = json.loads(body.decode(), object_pairs_hook=pairs, parse_int=integer, parse_constant=oddities.add)
+    except RecursionError:
+        return Judgement("FRM-10", free=True), None
+    except ValueError:
+        # A receiver may give up at something unportable, before it comes to the mistake.
+        return Judgement("FRM-8", ("invalid-json",), free=bool(oddities or re.search(rb"(?i)\\ud|\d{16}", body))), None
+    if oddities - {"unportable"}:
+        return Judgement("FRM-9", ("invalid-json",), free="unportable" in oddities), None
+    if oddities or not is_portable(value) or _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        return Judgement("FRM-10", free=True), None
+    return Judgement("FRM-8"), value
+
+
+class Receiver:
+    """Judges the bodies of one connection in turn."""
+
+    def __init__(self, side: Side) -> None:
+        self._connection = Connection("W1", side)
+
+    def judge(self, body: bytes) -> Judgement:
+        judgement, value = judge_body(body)
+        if judgement.codes or judgement.free:
+            return judgement
+        numbers = [value.get(key) for key in ("version", "seq")] if isinstance(value, dict) else []
+        if any(isinstance(number, float) and number.is_integer() for number in numbers):
+            return Judgement("FRM-14", free=True)
+        self._connection.feed(HEADER.pack(len(body)) + body)
+        if (failure := self._connection.failure) is None:
+            return Judgement("FRM-17")
+        # Of several faults any may be named, and which others a broken message has is anybody's guess.
+        is_only_fault = failure.code == "unknown-type" and any(self._fits(value | {"type": name}) for name in TYPES)
+        return Judgement(_RULES[failure.code], (failure.code,) if is_only_fault else tuple(_RULES))
+
+    def _fits(self, value: Any) -> bool:
+        try:
+            message = validate(value)
+        except Refusal:
+            return False
+        return message.worker_id == "W1" and message.seq == self._connection.received

@@ -1,0 +1,83 @@
+"""The library's decoder accepts what spec/grammar/frame.lark does, and nothing else."""
+
+import json
+
+import lark
+import msgspec
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.lark import from_lark
+
+from muster.core import frames
+from muster.core.envelope import TYPES
+from muster_conformance.profiles.frames import inputs
+from muster_conformance.profiles.frames.oracle import judge_body
+
+KEYS = "version type worker_id request_id seq payload target_request_id approval_id feedback plan kind data".split()  # noqa: SIM905
+
+messages = inputs.sentences("message").map(str.encode)
+values = inputs.sentences("body").map(str.encode)
+
+
+def parses(rule, body):
+    try:
+        inputs.grammar().parse(body.decode(), start=rule)
+    except (UnicodeError, lark.UnexpectedInput):
+        return False
+    return True
+
+
+def as_the_grammar_writes_it(body):
+    def in_order(pairs):
+        return dict(sorted(pairs, key=lambda pair: KEYS.index(pair[0]) if pair[0] in KEYS else -1))
+
+    return json.dumps(json.loads(body, object_pairs_hook=in_order), separators=(",", ":")).encode()
+
+
+def decode(body):
+    decoder = frames.Decoder()
+    delivered = decoder.feed(frames.HEADER.pack(len(body)) + body)
+    return decoder.failure.code if decoder.failure else msgspec.to_builtins(delivered[0])
+
+
+@settings(max_examples=300)
+@given(
+    st.one_of(
+        messages,
+        values,
+        (messages | values).flatmap(inputs.damaged),
+        messages.map(json.loads).flatmap(inputs.misshapen),
+    )
+)
+def test_the_decoder_agrees_with_the_grammar(body):
+    decoded = decode(body)
+    if judge_body(body)[0].free:
+        return
+    if not parses("body", body):
+        assert decoded == "invalid-json"
+    elif parses("message", as_the_grammar_writes_it(body)):
+        assert decoded == json.loads(body)
+    else:
+        assert decoded in ("invalid-message", "wrong-version", "unknown-type", "invalid-payload")
+
+
+@settings(max_examples=40)
+@given(from_lark(inputs.grammar(), start="message").map(str.encode))
+def test_the_encoder_writes_what_the_grammar_gave(body):
+    assume(not judge_body(body)[0].free and parses("message", as_the_grammar_writes_it(body)))
+    written = frames.encode(json.loads(body))[4:]
+    assert parses("message", written)
+    assert decode(written) == json.loads(body)
+
+
+def test_the_grammar_has_the_librarys_types():
+    literals = {terminal.pattern.value for terminal in inputs.grammar().terminals if terminal.pattern.type == "str"}
+    assert {json.loads(text) for text in literals if text[0] == text[-1] == '"'} == TYPES.keys()
+
+
+@pytest.mark.parametrize("depth", [900, 990, 1500, 9_000, 100_000])
+def test_no_depth_escapes_as_an_exception(depth):
+    event = b'{"version":1,"type":"event","worker_id":"W","request_id":"R","seq":0,"payload":{"kind":"k","data":%b}}'
+    body, decoder = event % (b"[" * depth + b"]" * depth), frames.Decoder()
+    assert len(decoder.feed(frames.HEADER.pack(len(body)) + body)) == (decoder.failure is None)
