@@ -66,6 +66,7 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 		}
 	}()
 	if old != nil {
+		keepOwner(file, old)
 		if err := file.Chmod(mode); err != nil {
 			return err
 		}
@@ -87,6 +88,14 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 	}
 	syncFolder(table)
 	return nil
+}
+
+// keepOwner tries each alone, since a user who may not give a file away may still set its group (LCK-25).
+func keepOwner(file *os.File, old fs.FileInfo) {
+	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
+		file.Chown(-1, int(stat.Gid))
+		file.Chown(int(stat.Uid), -1)
+	}
 }
 
 // syncFolder reports no failure, since the change is visible already (LCK-17).

@@ -125,7 +125,7 @@ func (h *heldLock) fill() error {
 func (h *heldLock) confirm() error {
 	content, err := os.ReadFile(h.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return registry.Refuse("lock-lost", "the lock cannot be confirmed: %v", err)
 	}
 	if parseLock(string(content)).token != h.token {
 		return registry.Refuse("lock-lost", "another writer has broken %s", h.path)

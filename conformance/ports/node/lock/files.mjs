@@ -30,11 +30,18 @@ export function followLinks(path) {
   throw new Refusal("io-error", `${path} is in a loop of symbolic links`);
 }
 
+/** Each is tried alone, since a user who may not give a file away may still set its group (LCK-25). */
+function giveTo(fd, { uid, gid }) {
+  attempt(() => fs.fchownSync(fd, -1, gid));
+  attempt(() => fs.fchownSync(fd, uid, -1));
+}
+
 /** Writes a new file beside `path`, and lets `publish(name)` give it a lasting name (LCK-15, LCK-19). */
-export function withTemporary(path, { content, mode, durable = false }, publish) {
+export function withTemporary(path, { content, mode, owner, durable = false }, publish) {
   const name = `${path}.tmp-${process.pid}-${randomUUID()}`;
   try {
     withOpen(fs.openSync(name, "wx", mode), (fd) => {
+      if (owner) giveTo(fd, owner); // Before the mode, since this may clear some of its bits.
       if (mode !== undefined) fs.fchmodSync(fd, mode); // The umask may have taken bits away.
       fs.writeFileSync(fd, content);
       if (durable) fs.fsyncSync(fd); // LCK-16
@@ -48,7 +55,7 @@ export function withTemporary(path, { content, mode, durable = false }, publish)
 /** Replaces a file atomically and durably, unless `confirm` throws at the last moment (LCK-15 to LCK-18). */
 export function replaceFile(path, content, confirm = () => {}) {
   const old = fs.statSync(path, { throwIfNoEntry: false });
-  withTemporary(path, { content, mode: old && old.mode & 0o7777, durable: true }, (name) => {
+  withTemporary(path, { content, mode: old && old.mode & 0o7777, owner: old, durable: true }, (name) => {
     confirm();
     fs.renameSync(name, path);
   });

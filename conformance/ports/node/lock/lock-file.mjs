@@ -39,7 +39,8 @@ export function readLock(path) {
       return { text, modified: fstatSync(fd).mtimeMs, ...parseLock(text) };
     });
   } catch (error) {
-    return error.code === "ENOENT" ? null : { unreadable: true };
+    // Where no lock can exist, creating one fails at once, and is better than waiting (LCK-15).
+    return ["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(error.code) ? null : { unreadable: true };
   }
 }
 
