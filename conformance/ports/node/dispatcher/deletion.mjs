@@ -50,8 +50,9 @@ function guard(dispatcher, table, row, sessionId, caller) {
   if (sessionId && table.rows.filter((each) => each.get("sess") === sessionId).length > 1) {
     throw refused(`several rows name ${sessionId}`);
   }
-  // A `proc` that cannot be read may still stand for a live owner.
-  if (row && (row.owner || row.get("proc")) && dispatcher.ownerOf(row) === "other") {
+  // A `proc` or `pid` that cannot be read may still stand for a live owner.
+  const namesOwner = row?.words.some((word) => /^(proc=.|pid=(?!-?$))/s.test(word));
+  if (namesOwner && dispatcher.ownerOf(row) === "other") {
     throw refused(`the owner of ${row.wid} may be alive`);
   }
   if (!dispatcher.settings.deleteAnySession && !(row && inDomain(row, caller))) {

@@ -39,7 +39,7 @@ function taskOf({ sidecars, settings }, row) {
     brief,
     name: sidecars.read(wid, "taskname") || shortName(null, brief) || wid,
     workspace: sidecars.read(wid, "workspace"),
-    recipient: row.get("report_to") ?? sidecars.read(wid, "reportTo"),
+    recipient: row.get("report_to"),
     ...modelOf(settings, chosen),
   };
 }

@@ -61,11 +61,11 @@ function schemaOf({ required, optional }) {
 function validate({ required, optional }, input) {
   const args = {};
   for (const [name, value] of Object.entries(input ?? {})) {
+    if (value == null || (typeof value === "string" && isBlank(value))) continue;
     if (!required.includes(name) && !optional.includes(name)) return { error: `there is no argument ${name}` };
-    if (value == null) continue;
     if (typeof value !== "string") return { error: `${name} must be a string` };
     if (!value.isWellFormed()) return { error: `${name} holds a lone surrogate` };
-    if (!isBlank(value)) args[name] = NAMES.has(name) ? value.trim() : value;
+    args[name] = NAMES.has(name) ? value.trim() : value;
   }
   const missing = required.find((name) => !(name in args));
   return missing ? { error: `${missing} is required` } : { args };
