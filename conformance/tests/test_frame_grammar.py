@@ -16,8 +16,8 @@ from muster_conformance.profiles.frames.oracle import judge_body
 
 KEYS = "version type worker_id request_id seq payload target_request_id approval_id feedback plan kind data".split()  # noqa: SIM905
 
-messages = inputs.sentences("message").map(str.encode)
-values = inputs.sentences("body").map(str.encode)
+messages = inputs.sentences("message")
+values = inputs.sentences("body")
 
 
 def parses(rule, body):
@@ -47,7 +47,7 @@ def decode(body):
         messages,
         values,
         (messages | values).flatmap(inputs.damaged),
-        messages.map(json.loads).flatmap(inputs.misshapen),
+        messages.flatmap(lambda body: inputs.misshapen(json.loads(body))),
     )
 )
 def test_the_decoder_agrees_with_the_grammar(body):

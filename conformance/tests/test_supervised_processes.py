@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -64,6 +65,14 @@ def test_the_python_supervisor_drives_the_node_worker(muster, fixture_of, node_a
     assert (finished.returncode, "1 passed" in finished.stdout) == (0, True), finished.stdout
 
 
+def arguments_of(process):
+    """A process that has ended has none, reaped or not."""
+    try:
+        return process.cmdline() if process.is_running() else []
+    except psutil.NoSuchProcess:
+        return []
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_an_interrupted_run_of_a_faulty_port(fixture_of, tmp_path, ending):
     """The port's agent ignores the loss of its supervisor, and the scripted worker has a tool outside its group."""
@@ -82,17 +91,13 @@ def test_no_worker_outlives_an_interrupted_run_of_a_faulty_port(fixture_of, tmp_
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, stderr=subprocess.DEVNULL) as run:
         (tmp_path / "staged").read_bytes()
         descendants = psutil.Process(run.pid).children(recursive=True)
+        cues = next(word for process in descendants for word in arguments_of(process) if word.endswith("/cues"))
         run.send_signal(ending)
-
-    def is_dead(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
+    shutil.rmtree(Path(cues).parent, ignore_errors=True)  # which a killed suite cannot remove
 
     assert len(descendants) >= 5
     for _ in range(600):
-        if not (alive := [process for process in descendants if not is_dead(process)]):
+        if not (alive := [process for process in descendants if arguments_of(process)]):
             break
         psutil.wait_procs(alive, timeout=0.05)
     assert alive == []

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import textwrap
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -31,8 +32,15 @@ def supervised(test, timing=PATIENT, **options):
     asyncio.run(main())
 
 
-def test_200_failed_starts_and_crashes_leave_nothing_behind(tmp_path_factory):
-    folder, me = tmp_path_factory.mktemp("s"), psutil.Process()
+@pytest.fixture
+def folder():
+    """With a path that is short enough for sockets."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as path:
+        yield Path(path)
+
+
+def test_200_failed_starts_and_crashes_leave_nothing_behind(folder):
+    me = psutil.Process()
     # The shell is as far as a worker gets quickly. One in ten is a real worker that crashes in a turn.
     doomed = [
         Launch(["no such program"]),

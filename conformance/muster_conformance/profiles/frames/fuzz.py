@@ -100,7 +100,7 @@ def _readings(draw: st.DrawFn) -> Example:
         stream.append(
             json.dumps(message, sort_keys=True).encode() if draw(st.booleans()) else compact(message).encode()
         )
-    any_json = inputs.sentences("body").map(str.encode)
+    any_json = inputs.sentences("body")
     stream[-1] = draw(inputs.misshapen(message) | inputs.damaged(stream[-1]) | inputs.misshapen(message) | any_json)
     return _reading(side, stream, draw(_cuts.filter(lambda cuts: cuts is not None)))
 

@@ -28,7 +28,7 @@ def grammar() -> lark.Lark:
 
 
 @cache
-def sentences(rule: str) -> SearchStrategy[str]:
+def sentences(rule: str) -> SearchStrategy[bytes]:
     """Text of one of the grammar's rules. Drawing strings from their expressions would take most of the time."""
     strings = st.builds(lambda text, escaped: json.dumps(text, ensure_ascii=escaped), texts, st.booleans())
     explicit = {
@@ -38,7 +38,7 @@ def sentences(rule: str) -> SearchStrategy[str]:
     }
     if rule != "body":
         explicit |= {"ID": sampled_from(['"R1"', '"A1"', '"工"', '"\\u0041"']), "SEQ": sampled_from(["0", "7"])}
-    return from_lark(grammar(), start=rule, explicit=explicit)
+    return from_lark(grammar(), start=rule, explicit=explicit).map(str.encode)
 
 
 @st.composite

@@ -10,7 +10,7 @@ from muster_conformance.fuzz.targets import Check
 
 # Time moves in multiples of TICK_MS, so it never stops where the chapter leaves a choice.
 TICK_MS = 2000
-_STAGE_MS, _LOST_MS = 4500, 15_000
+_START_MS, _STAGE_MS, _LOST_MS = 13_000, 4500, 15_000
 _NEEDS = ("envelope", "manual-timers")
 
 
@@ -20,30 +20,44 @@ class Model:
     def __init__(self) -> None:
         self.checks: list[Check] = []
         self._workers = 0
-        times = {"heartbeat_ms": 100, "lost_ms": _LOST_MS, "stage_ms": _STAGE_MS}
+        times = {"start_ms": _START_MS, "heartbeat_ms": 100, "lost_ms": _LOST_MS, "stage_ms": _STAGE_MS}
         self._step(None, "stage", manual=True, times=times)
         self._handle = Handle()
 
     def act(self, name: str, *arguments: Any) -> None:
-        """Does an action, to a new worker if the last has ended."""
+        """Does an action, to a new worker if the last has ended. Any but two of them makes it ready first."""
         if self._handle.is_final or not self._workers:
             self._launch()
+        if self._handle.state == State.STARTING and name not in ("tick", "stranger"):
+            self._get_ready()
         getattr(self, name)(*arguments)
 
     def _launch(self) -> None:
         self._workers += 1
         self._name = f"W{self._workers}"
         self._handle = Handle()
-        self._handle.admit(Connection(self._name, "supervisor"))
         self._worker = Connection(self._name, "worker")
         self._turns: list[Turn] = []
         self._approvals = 0
         self._shown: list[dict[str, Any]] = []
         self._has_tool = False
         self._silent_ms = self._waited_ms = 0
-        self._step("SUP-4", "launch", worker=self._name)
+        self._token = f"${{{self._name}.token}}"
+        self._step("SUP-4", "launch", worker=self._name, to="STARTING", trust=self._name)
         self._step(None, "cue", worker=self._name, act="ignore_term")
         self._request(None, "watch", {"view": self._name})
+        self._examine("SUP-26", own_group=True)
+        self._examine("SUP-11", record={"trust": self._name})
+        self._examine("SUP-6", token_in_arguments=False, token_in_environment=False, token_in_log=False)
+        self._examine("SUP-9", private_socket=True)
+
+    def _get_ready(self) -> None:
+        self._step("SUP-8", "cue", worker=self._name, act="connect")
+        self.checks.append(Check({"do": "await", "request": self._name, "waiting": True}, "SUP-4"))
+        self._write({"message": {"type": "ready", "payload": {"token": self._token}}})
+        self.checks.append(Check({"do": "await", "request": self._name}, "SUP-4"))
+        self._handle.admit(Connection(self._name, "supervisor"))
+        self._silent_ms = 0
 
     # The caller
 
@@ -56,6 +70,10 @@ class Model:
             assert self._handle.turn
             self._turns.append(self._handle.turn)
             self._hear("SUP-12", {"type": "run_turn", "request_id": request_id})
+        self._look("SUP-1")
+
+    def run_too_long(self) -> None:
+        self._request("SUP-1", "run", {"text": "${x*1048577}"}, refused=["too-long", "wrong-state"])
         self._look("SUP-1")
 
     def answer(self, turn_age: int, approval_age: int, feedback: str | None) -> None:
@@ -89,6 +107,13 @@ class Model:
 
     # The worker
 
+    def stranger(self, form: str) -> None:
+        if self._handle.state == State.STARTING:
+            self._step("SUP-8", "cue", worker=self._name, act="connect")
+            self._write({"message": {"type": "ready", "payload": {"token": form.format(self._token)}}})
+            self._step("SUP-7", "hear", worker=self._name, closed=True)
+            self._look("SUP-8")
+
     def heartbeat(self) -> None:
         self._say("SUP-20", "heartbeat", None)
 
@@ -107,9 +132,26 @@ class Model:
         if turn and turn.is_cancelling and turn.outcome:
             self.checks.append(Check({"do": "await", "request": "cancel"}, "SUP-16"))
 
-    def garble(self, body: str, code: str) -> None:
-        self._step(None, "send", worker=self._name, stream=[{"body": body}])
-        self._fail("SUP-21", Refusal(code, ""))
+    def garble(self) -> None:
+        """A result and a bad frame in one chunk, with another worker standing by."""
+        neighbour = f"{self._name}n"
+        self._step("SUP-3", "launch", worker=neighbour)
+        self._step("SUP-6", "process", worker=neighbour, expect={"record": {"token": {"$not": self._token}}})
+        self._write(self._last_result(), {"body": "{"})
+        self._step("SUP-3", "until", worker=neighbour, states=["READY", "STOPPING"], expect={"state": "READY"})
+        self._fail("SUP-21", Refusal("invalid-json", ""))
+
+    def stall(self) -> None:
+        """Half a frame, and then nothing."""
+        handle = self._handle
+        self.tick(2)
+        if not handle.is_final:
+            self._write({"message": {}, "keep": 20})
+            self.tick(8)
+
+    def finish_and_exit(self) -> None:
+        self._write(self._last_result(), exit=0)
+        self._finish("SUP-23", 0, {})
 
     def fork(self) -> None:
         if not self._has_tool:
@@ -130,7 +172,10 @@ class Model:
             self._silent_ms += TICK_MS
             self._waited_ms += TICK_MS
             is_overdue = self._handle.turn and self._handle.turn.is_cancelling and self._waited_ms > _STAGE_MS
-            if self._handle.state == State.STOPPING:
+            if self._handle.state == State.STARTING:
+                if self._waited_ms > _START_MS:
+                    return self._fail("SUP-10", Refusal("start-timeout", ""))
+            elif self._handle.state == State.STOPPING:
                 if self._waited_ms > 2 * _STAGE_MS:
                     return self._finish("SUP-24", -9, {"signal": "SIGKILL", "forced": True})
                 terms = int(self._waited_ms > _STAGE_MS)
@@ -156,7 +201,7 @@ class Model:
 
     def _say(self, rule: str, name: str, request_id: str | None, **payload: Any) -> None:
         message = {"type": name, "request_id": request_id, "payload": payload}
-        self._step(None, "send", worker=self._name, stream=[{"message": message}])
+        self._write({"message": message})
         self._silent_ms = 0
         try:
             for received in self._handle.connection.feed(self._worker.send(name, request_id, **payload)):
@@ -165,6 +210,12 @@ class Model:
         except Refusal as refusal:
             return self._fail("SUP-21", refusal)
         return self._look(rule)
+
+    def _last_result(self) -> dict[str, Any]:
+        request_id, payload = self._turn_id(0), {"reply": "last"}
+        (message,) = self._handle.connection.feed(self._worker.send("turn_completed", request_id, **payload))
+        self._handle.receive(message)
+        return {"message": {"type": "turn_completed", "request_id": request_id, "payload": payload}}
 
     def _fail(self, rule: str, failure: Refusal) -> None:
         """A port may now skip any stage, so the worker does nothing more."""
@@ -179,7 +230,7 @@ class Model:
         failure = self._handle.failure
         reason = failure and {"$any": failure.code.replace("exited", "exited closed").split()}
         self._step(rule, "until", worker=self._name, expect=self._standing() | {"reason": reason} | expect)
-        self._step("SUP-27", "process", worker=self._name, expect={"status": "gone", "socket_exists": False})
+        self._examine("SUP-27", status="gone", socket_exists=False)
         if self._has_tool:
             self._step(
                 "SUP-26", "process", worker=f"{self._name}.tool", soon=True, expect={"status": {"$not": "alive"}}
@@ -201,6 +252,12 @@ class Model:
 
     def _turn_id(self, age: int) -> str:
         return self._turns[-1 - age].request_id if age < len(self._turns) else "never-used"
+
+    def _write(self, *stream: dict[str, Any], **fields: Any) -> None:
+        self._step(None, "send", worker=self._name, stream=list(stream), **fields)
+
+    def _examine(self, rule: str, **facts: Any) -> None:
+        self._step(rule, "process", worker=self._name, expect=facts)
 
     def _hear(self, rule: str, *expect: dict[str, Any]) -> None:
         self._step(rule, "hear", worker=self._name, expect=list(expect))
