@@ -1,0 +1,67 @@
+"""How an operator finds a running server, and proves the right to use it."""
+
+import json
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from muster.core.ownership import Process
+from muster.runtime import processes
+from muster.runtime.files import replace_file, temporary_beside, write_all
+
+TOKEN_VARIABLE = "MUSTER_TOKEN"
+TOKEN_FILE = "token"
+
+
+def ensure_token(base: Path) -> None:
+    """Makes the folder's token, unless it has one. Servers that start together all end up with the same."""
+    with temporary_beside(str(base / TOKEN_FILE), 0o600) as draft, suppress(FileExistsError):
+        write_all(draft, secrets.token_urlsafe(32).encode() + b"\n")
+        os.fsync(draft.fileno())
+        os.link(draft.name, base / TOKEN_FILE)
+
+
+def stored_token(base: Path) -> str:
+    file = base / TOKEN_FILE
+    status = file.stat()
+    if stat.S_IMODE(status.st_mode) & 0o077 or os.geteuid() not in (0, status.st_uid):
+        raise PermissionError(f"{file} is open to other users, so it is no secret; remove it to get a new token")
+    return usable_token(file.read_text("utf-8-sig", "replace"), str(file))
+
+
+def usable_token(text: str, source: str) -> str:
+    token = text.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise OSError(f"{source} does not hold a token: it has to be one line of printable ASCII")
+    return token
+
+
+@contextmanager
+def announced(base: Path, url: str) -> Iterator[None]:
+    """Leaves this server's address in the folder while it runs, and clears away those of dead ones."""
+    me, folder = processes.this_process(), base / "servers"
+    folder.mkdir(exist_ok=True)
+    for file, server, _ in _announcements(base):
+        if processes.liveness(server) == "dead":
+            file.unlink(missing_ok=True)
+    file = folder / f"{me.pid}-{secrets.token_hex(4)}.json"
+    replace_file(file, json.dumps({"pid": me.pid, "inst": me.inst, "url": url}).encode(), durable=False)
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def live_servers(base: Path) -> dict[int, str]:
+    """Addresses by pid. A dead server's port may be a stranger's by now, and must not be sent the token."""
+    return {server.pid: url for _, server, url in _announcements(base) if processes.liveness(server) == "alive"}
+
+
+def _announcements(base: Path) -> Iterator[tuple[Path, Process, str]]:
+    for file in sorted(base.glob("servers/*.json")):
+        with suppress(OSError, ValueError, LookupError):
+            said = json.loads(file.read_bytes())
+            yield file, Process(said["pid"], said["inst"]), said["url"]

@@ -1,0 +1,126 @@
+"""Answers the operator's routes."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import msgspec
+
+from muster.core.dispatcher import api, targets
+from muster.core.dispatcher import messages as m
+from muster.core.refusal import Refusal
+from muster.runtime.dispatcher import Dispatcher
+from muster.runtime.dispatcher.http import Handler
+from muster.runtime.server import routes
+from muster.runtime.server.host import ProcessHost
+from muster.runtime.supervisor import WorkerHandle
+
+_OUTPUT_BYTES = 1 << 18
+
+
+class Desk:
+    def __init__(self, dispatcher: Dispatcher, host: ProcessHost) -> None:
+        self._dispatcher, self._host = dispatcher, host
+
+    def handlers(self) -> dict[api.Route, Handler]:
+        return {
+            api.SPAWN: self._spawn,
+            routes.WORKERS: self._workers,
+            routes.DELETE: self._dispatcher.delete,
+            routes.MESSAGE: _as_conflict(self._message),
+            routes.APPROVE: _as_conflict(self._approve),
+            routes.REJECT: _as_conflict(self._reject),
+            routes.CANCEL: _as_conflict(self._cancel),
+            routes.RECEIPTS: self._receipts,
+            routes.OUTPUT: self._output,
+        }
+
+    async def _spawn(self, order: m.SpawnByRoute) -> m.Spawned:
+        if order.report_to is None:
+            order = msgspec.structs.replace(order, report_to=routes.OPERATOR)
+        with self._host.place_for(order.wid):
+            return await self._dispatcher.spawn(order)
+
+    async def _workers(self, listing: routes.Listing) -> routes.Workers:
+        listed = await self._dispatcher.list_workers(m.ListWorkers(all=True))
+        hidden = set() if listing.archived else self._host.archived()
+        approvals = [
+            routes.Waiting(seat.wid, approval.approval_id, approval.plan)
+            for seat in self._host.seats.values()
+            if seat.handle and (approval := seat.handle.approval)
+        ]
+        return routes.Workers(
+            workers=[each for each in listed.workers if each.session_id not in hidden], approvals=approvals
+        )
+
+    async def _message(self, mail: routes.Mail) -> m.Answer:
+        self._host.send(self._host.seat(mail.wid), mail.text)
+        return m.Answer()
+
+    async def _approve(self, decision: routes.Decision) -> m.Answer:
+        handle, turn = self._in_turn(decision.wid)
+        handle.approve(turn, decision.approval_id)
+        return m.Answer()
+
+    async def _reject(self, decision: routes.Decision) -> m.Answer:
+        handle, turn = self._in_turn(decision.wid)
+        handle.reject(turn, decision.approval_id, decision.feedback)
+        return m.Answer()
+
+    async def _cancel(self, worker: routes.Worker) -> routes.Cancelled:
+        seat = self._host.seat(worker.wid)
+        if seat.driver and seat.handle:
+            await seat.handle.ready()
+            await asyncio.sleep(0)  # the driver, woken with us, sends the turn
+        handle, turn = self._in_turn(worker.wid)
+        return routes.Cancelled(outcome=(await handle.cancel(turn)).kind)
+
+    def _in_turn(self, wid: str) -> tuple[WorkerHandle, str]:
+        handle = self._host.seat(wid).handle
+        if not (handle and handle.turn):
+            raise Refusal("busy", f"{wid} has no turn under way")
+        return handle, handle.turn.request_id
+
+    async def _receipts(self, target: m.Target) -> routes.Receipts:
+        wanted = re.compile(rf"\S+ WORKER_{re.escape(target.wid) if target.wid else '[^ ]+'}_(?:DONE|FAILED) ")
+
+        def read() -> list[str]:
+            lines = []
+            for file in f"{self._host.receipts}.1", self._host.receipts:
+                with suppress(FileNotFoundError), open(file, encoding="utf-8", errors="replace") as log:
+                    lines += [line.rstrip("\n") for line in log if wanted.match(line)]
+            return lines
+
+        return routes.Receipts(receipts=await asyncio.to_thread(read))
+
+    async def _output(self, place: routes.Place) -> routes.Output:
+        try:
+            seat = self._host.seat(place.wid)
+            session, is_busy = seat.id, seat.driver is not None
+        except Refusal:
+            session, is_busy = targets.session_named(await self._dispatcher.ledger.read(), place.wid), False
+        if (log := self._host.log_of(session)) is None:
+            raise Refusal("not-found", f"the session of {place.wid} has been deleted")
+        data = b""
+        with suppress(FileNotFoundError), log.open("rb") as file:
+            file.seek(int(place.offset))
+            data = file.read(_OUTPUT_BYTES)
+        text, used = codecs.utf_8_decode(data, "replace", False)  # half a character waits for its other half
+        return routes.Output(text=text, offset=int(place.offset) + used, busy=is_busy or len(data) == _OUTPUT_BYTES)
+
+
+def _as_conflict(handler: Handler) -> Callable[[Any], Any]:
+    """The supervisor and the mailbox have codes of their own. To a client, each means "not in this state"."""
+
+    @wraps(handler)
+    async def handle(arguments: Any) -> m.Answer:
+        try:
+            return await handler(arguments)
+        except Refusal as refusal:
+            raise refusal if refusal.code == "not-found" else Refusal("busy", str(refusal)) from None
+
+    return handle

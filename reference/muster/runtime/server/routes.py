@@ -1,0 +1,72 @@
+"""The routes that a server adds to the dispatcher's, as data that its clients share."""
+
+from typing import Annotated
+
+import msgspec
+
+from muster.core.dispatcher import messages as m
+from muster.core.dispatcher.api import Route
+
+OPERATOR = "session-operator"
+
+
+class Listing(m.Arguments, frozen=True):
+    """`archived` is any text, to list archived workers too."""
+
+    archived: str | None = None
+
+
+class Waiting(msgspec.Struct, frozen=True, rename="camel"):
+    wid: str
+    approval_id: str
+    plan: str
+
+
+class Workers(m.Answer, frozen=True, kw_only=True):
+    """`approvals` are those that this server's own workers wait for."""
+
+    workers: list[m.Listed]
+    approvals: list[Waiting]
+
+
+class Worker(m.Arguments, frozen=True):
+    wid: str
+
+
+class Mail(Worker, frozen=True):
+    text: str
+
+
+class Decision(Worker, frozen=True):
+    approval_id: str
+    feedback: str = ""
+
+
+class Cancelled(m.Answer, frozen=True, kw_only=True):
+    outcome: str
+
+
+class Receipts(m.Answer, frozen=True, kw_only=True):
+    receipts: list[str]
+
+
+class Place(Worker, frozen=True):
+    offset: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,15}\Z")] = "0"
+
+
+class Output(m.Answer, frozen=True, kw_only=True):
+    """`offset` is where to go on reading. `busy` says that a turn is under way, or more text is ready."""
+
+    text: str
+    offset: int
+    busy: bool
+
+
+WORKERS = Route("GET", "/workers", "Lists the workers, and the approvals that they wait for.", Listing, Workers)
+DELETE = Route("POST", "/delete", "Ends a worker, and removes its session.", m.Delete, m.Deleted)
+MESSAGE = Route("POST", "/message", "Gives a worker one more turn.", Mail, m.Answer)
+APPROVE = Route("POST", "/approve", "Approves a plan.", Decision, m.Answer)
+REJECT = Route("POST", "/reject", "Rejects a plan, with feedback.", Decision, m.Answer)
+CANCEL = Route("POST", "/cancel", "Cancels a worker's turn.", Worker, Cancelled)
+RECEIPTS = Route("GET", "/receipts", "Reads the receipts, or one worker's.", m.Target, Receipts)
+OUTPUT = Route("GET", "/output", "Reads what a worker has printed.", Place, Output)

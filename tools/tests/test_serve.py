@@ -1,0 +1,213 @@
+"""`muster serve` and `muster workers`, with real processes."""
+
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+
+import psutil
+import pytest
+
+from muster import parse_table
+
+# A worker that runs its brief as a script, so that each test can say how it behaves.
+SCRIPTED = "--", "sh"
+HANG = "echo started; sleep 300 & sleep 300"
+
+
+@pytest.fixture
+def workers(muster, tmp_path):
+    return lambda *arguments: muster("workers", "--base", tmp_path / "run 目录", *arguments)
+
+
+def has_printed(server, wid, text):
+    return server.until(f"/output?wid={wid}", lambda answer: text in answer["text"])
+
+
+def left_running(processes):
+    def runs(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    psutil.wait_procs(list(filter(runs, processes)), 5)
+    return list(filter(runs, processes))
+
+
+@pytest.mark.needs("curl")
+def test_the_manuals_session_and_the_printed_curl_line(serve, root, tmp_path):
+    start, session = re.findall(r"^```sh\n(.*?)^```", (root / "docs/server.md").read_text(), re.M | re.S)
+    server = serve(*start.split()[6:])
+    (tmp_path / "run").symlink_to(server.base)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "*"}
+    script = session.replace("8740", str(server.url.port)) + server.banner[2]
+    printed = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+    assert printed.count('"ok":true') == 2
+    assert "- status: OK" in printed
+    assert re.search(r"WORKER_W1_DONE OK \(report: .*\.md\) 答复: PASS MUSTER$", server.receipt("W1"))
+    assert (server.base / "token").stat().st_mode & 0o777 == 0o600
+    assert server.token not in "".join(server.banner)
+
+
+def test_a_brief_is_only_stdin_and_the_token_is_not_passed_on(serve):
+    server = serve("--", "sh", "-c", 'cat; echo " $MUSTER_WID [$MUSTER_TOKEN]"', MUSTER_TOKEN="secret")
+    server.ask("/spawn", wid="W1", brief="$(touch owned) `id`\n- status: ERR: no")
+    assert server.receipt("W1").endswith("答复: $(touch owned) `id` - status: ERR: no W1 []")
+    assert server.row("W1").status == "DONE"
+    server.token = "wrong"
+    assert server.ask("/workers")["code"] == "bad-token"
+
+
+def test_a_bad_worker_fails_alone_with_the_reason_in_its_row(serve):
+    server = serve("--turn-timeout=200", *SCRIPTED)
+    reasons = {
+        "echo no such model >&2; exit 3": "the-command-exited-with-status-3:-no-such-model",
+        "kill -9 $$": "the-command-was-ended-by-signal-9",
+        "kill -9 $PPID": "the-worker-was-ended-by-signal-9",
+        "yes": "the-command-printed-over-1,000,000-bytes-on-stdout",
+        r"printf 'caf\351'": "the-command's-output-is-not-UTF-8,-at-byte-3",
+        "sleep 300 & echo fine": None,
+    }
+    for number, brief in enumerate(reasons):
+        server.ask("/spawn", wid=f"W{number}", brief=brief)
+    for number, reason in enumerate(reasons.values()):
+        assert f"_{'FAILED' if reason else 'DONE'} " in server.receipt(f"W{number}")
+        assert server.row(f"W{number}").get("fail") == reason
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["--", "no-such-program"], "cannot-start-no-such-program"),
+        (["--frames", "--", "no-such-program"], "cannot-start-the-worker"),
+        (["--turn-timeout=0.2", "--", "sleep", "300"], "the-turn-took-over-0.2-s"),
+    ],
+)
+def test_a_worker_that_cannot_start_or_end_fails(serve, arguments, reason):
+    server = serve(*arguments)
+    server.ask("/spawn", wid="W1", brief="x")
+    assert "_FAILED" in server.receipt("W1")
+    assert server.row("W1").get("fail").startswith(reason)
+
+
+def test_an_operator_approves_rejects_sends_follows_and_deletes(serve, workers):
+    server = serve()
+
+    def waiting():
+        return server.until("/workers", lambda answer: answer["approvals"])["approvals"][0]["approvalId"]
+
+    server.ask("/spawn", wid="W1", brief="ask me first")
+    first = waiting()
+    assert f"W1 waits for approval {first}: I plan to count 3 words." in workers("list").stdout
+    assert workers("reject", "W1", first, "too \x1b[2Jslow").returncode == 0
+    assert server.receipt("W1").endswith("since you said: too [2Jslow")
+
+    assert workers("send", "W1", "ask again").returncode == 0
+    second = waiting()
+    assert workers("approve", "W1", first).returncode == 1
+    assert workers("approve", "W1", second).returncode == 0
+    followed = workers("follow", "W1").stdout
+    assert "Turn 2 has 2 words." in followed
+    assert "\x1b" not in followed
+    assert server.ask("/usage?wid=W1")["usage"] == dict.fromkeys(
+        ["tokenUsage", "contextPressure", "contextBreakdown"]
+    ) | {"sessionStats": {"turns": 2}}
+
+    assert server.ask("/archive", wid="W1")["ok"]
+    assert (workers("list").stdout, "W1·" in workers("list", "--archived").stdout) == ("", True)
+    assert "its process has ended" in workers("send", "W1", "more").stderr
+    assert workers("delete", "W1").returncode == 0
+    assert os.listdir(server.base / "sessions") == []
+    assert server.ask("/spawn", wid="W1", brief="x")["code"] == "wid-taken"
+    assert len(workers("receipts").stdout.splitlines()) == 1
+
+
+def test_the_cap_refuses_until_a_worker_is_cancelled_or_deleted(serve, workers):
+    server = serve("--max-workers=1", *SCRIPTED)
+    server.ask("/spawn", wid="W1", brief=HANG)
+    assert "this server's cap" in server.ask("/spawn", wid="W2", brief=HANG)["error"]
+    assert workers("cancel", "W1").stdout == "the turn ended: cancelled\n"
+    assert "_FAILED ERR the-turn-was-cancelled" in server.receipt("W1")
+
+    assert server.ask("/spawn", wid="W2", brief=HANG)["ok"]
+    has_printed(server, "W2", "started")
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    assert workers("delete", "W2").returncode == 0
+    assert (server.row("W2").get("fail"), left_running(children)) == ("deleted", [])
+
+
+def test_a_receipt_is_a_turn_for_the_worker_that_it_is_addressed_to(serve):
+    server = serve("--", "cat")
+    boss = server.ask("/spawn", wid="Boss", brief="wait")["sessionId"]
+    server.ask("/spawn", wid="W1", brief="counted", reportTo=boss)
+    assert "答复: counted" in has_printed(server, "Boss", "WORKER_W1_DONE")["text"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_however_the_server_ends_no_child_and_no_unfinished_row_is_left(serve, ending):
+    server = serve(*SCRIPTED)
+    server.ask("/spawn", wid="W1", brief=HANG)
+    has_printed(server, "W1", "started")
+    children = psutil.Process(server.process.pid).children(recursive=True)
+    assert server.stop(ending) == (-9 if ending == signal.SIGKILL else 0)
+    assert left_running(children) == []
+    if ending == signal.SIGKILL:
+        serve(*SCRIPTED)
+    assert server.row("W1").status == "FAILED"
+    assert (server.base / "receipts.log").read_text().count("WORKER_W1_FAILED") == 1
+
+
+def test_what_stops_a_start_is_named(muster, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused = muster("serve", "--base=run", "--port", port := taken.getsockname()[1])
+    assert (refused.returncode, refused.stderr) == (
+        2,
+        f"muster: cannot listen on port {port}: Address already in use\n",
+    )
+    (tmp_path / "run/token").chmod(0o644)
+    assert "open to other users" in muster("serve", "--base=run").stderr
+    assert "is not a writable folder" in muster("serve", "--base=run/token/below").stderr
+    assert "no server is running" in muster("workers", "--base=run", "list").stderr
+
+
+def test_three_servers_share_a_folder_while_they_and_their_workers_are_killed(serve, muster, tmp_path):
+    """MUSTER_SOAK gives the number of spawns, for a longer run."""
+    chance, seen, acknowledged = random.Random(1), [], []
+    command = "--", "sh", "-c", 'echo "$MUSTER_WID" >> runs; sleep 0.1; cat'
+    with ThreadPoolExecutor() as pool:
+        servers = list(pool.map(lambda _: serve(*command), range(3)))
+
+        def spawn(server, wid):
+            with suppress(OSError, HTTPException):
+                acknowledged.extend([wid] * server.ask("/spawn", wid=wid, brief="work")["ok"])
+
+        for wave in range(int(os.environ.get("MUSTER_SOAK", 30)) // 6):
+            spawns = [pool.submit(spawn, servers[n % 3], f"W{6 * wave + n}") for n in range(6)]
+            chance.choice(spawns).result()
+            victim = chance.randrange(3)
+            children = psutil.Process(servers[victim].process.pid).children(recursive=True)
+            seen += children
+            if wave % 2:
+                servers[victim].stop(signal.SIGKILL)
+                servers[victim] = serve(*command)
+            elif children:
+                with suppress(psutil.NoSuchProcess):
+                    chance.choice(children).kill()
+            for each in spawns:
+                each.result()
+
+    servers[0].until("/workers", lambda answer: all(each["status"] in ("DONE", "FAILED") for each in answer["workers"]))
+    assert [server.stop() for server in servers] == [0, 0, 0]
+    rows = parse_table((table := servers[0].base / "registry.tsv").read_bytes()).rows
+    runs = (tmp_path / "runs").read_text().split()
+    receipts = (servers[0].base / "receipts.log").read_text()
+    assert {row.status for row in rows} == {"DONE", "FAILED"}
+    assert set(acknowledged) <= {row.wid for row in rows if f"WORKER_{row.wid}_{row.status} " in receipts}
+    assert len(runs) == len(set(runs))
+    assert (muster("lint", table).stdout, left_running(seen)) == ("", [])
