@@ -47,7 +47,8 @@ class Adapter:
                 start_new_session=True,
             )
         except OSError as error:
-            raise AdapterBroke(f"cannot start {shlex.join(command)}: {error.strerror}") from None
+            hint = ". Give the command as separate words, without quotes" if " " in command[0] else ""
+            raise AdapterBroke(f"cannot start {shlex.join(command)}: {error.strerror}{hint}") from None
         assert process.stdin and process.stdout and process.stderr
         self._input, self._output, self._errors = self._pipes = process.stdin, process.stdout, process.stderr
         for end in self._pipes:

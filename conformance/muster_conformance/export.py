@@ -27,7 +27,8 @@ Exported by `muster fixtures export`, which replaces `cases/`, `spec/`, `manifes
   file the steps that it uses. Skip a case whose steps or `needs` your runner lacks.
 
 To run a case, make an empty folder, write its `table` there as `registry.tsv`, and carry out its steps in order. A
-runner in the port's own test framework calls the port directly, and needs no adapter.
+runner in the port's own test framework can call the port directly, and skip the few cases that `start` a process.
+Muster's repository has an example in Node: `conformance/ports/node/run-export.mjs`.
 """
 
 

@@ -116,7 +116,7 @@ def why_skipped(case: Case, greeting: Greeting) -> str | None:
             return f"the adapter does not declare the extension {extension}"
     for need in case.needs:
         if need not in greeting.capabilities and need not in greeting.extensions:
-            return f"the adapter does not declare {need}"
+            return f"the adapter does not declare {need} in its reply to hello"
     return None
 
 

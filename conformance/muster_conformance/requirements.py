@@ -28,6 +28,25 @@ class Requirement(NamedTuple):
         return f"{self.id} ({self.level}): {self.title}"
 
 
+def without_markup(text: str) -> str:
+    """A terminal draws no diagram, and a link leads nowhere from a report."""
+    return re.sub(r"<!--.*-->\n|```mermaid[^`]*```\n+|\[([^][]+)]\([^)]+\)", r"\1", text)
+
+
+def unknown_names(declared: list[str]) -> list[str]:
+    """The profiles, capabilities and extensions that no chapter knows, which are probably misspelt."""
+    chapters = (chapter.read_text("utf-8") for chapter in spec.FOLDER.glob("*.md"))
+    rows = (
+        row for chapter in chapters for row in re.findall(r"^\| (`[^|]*)", chapter.partition("## The adapter")[2], re.M)
+    )
+    known = {
+        *profiles.NAMES,
+        *re.findall("`([^`]+)`", " ".join(rows)),
+        *(each.extension for each in requirements().values()),
+    }
+    return [name for name in declared if name not in known]
+
+
 @cache
 def requirements() -> dict[str, Requirement]:
     found = {}
@@ -35,7 +54,5 @@ def requirements() -> dict[str, Requirement]:
         chapter = spec.FOLDER / f"{profile}.md"
         if chapter.exists():
             for name, level, title, text in _SECTION.findall(chapter.read_text("utf-8")):
-                prose = re.sub(r"<!--.*-->\n|```mermaid[^`]*```\n", "", text).strip()
-                prose = re.sub(r"\[([^]]+)]\([^)]+\)", r"\1", prose)  # a link leads nowhere from a report
-                found[name] = Requirement(name, level, title, prose, profile)
+                found[name] = Requirement(name, level, title, without_markup(text).strip(), profile)
     return found

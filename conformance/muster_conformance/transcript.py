@@ -43,8 +43,8 @@ def _attachment(data: Any) -> str:
             return "\n    " + show_bytes(data).replace("\n", "\n    ")
         case Reply(refused=str(code)):
             return f" refused {show_value(code)} {show_value(data.message or '')}"
-        case Reply(error=str(error)):
-            return f" error {show_value(error)}"
+        case Reply(error=str()):
+            return " error"
         case Reply():
             return f" {show_value(data.result)}"
     return f" {show_value(data)}"

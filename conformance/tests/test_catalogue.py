@@ -11,7 +11,8 @@ from muster.core import spec
 from muster_conformance import planting, profiles
 from muster_conformance.cases import FIXTURES, fixture_files, load_cases
 from muster_conformance.protocol import operation
-from muster_conformance.requirements import requirements
+from muster_conformance.requirements import requirements, unknown_names
+from muster_tools.adapter.declared import DECLARED
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +83,8 @@ def test_the_worked_transcript_fits_the_published_schemas():
             op = operation(message["op"])
         for part in {"args", "result"} & message.keys() if op else ():
             check(op.name.rpartition(".")[0] or "protocol", f"{op.name}.{part}", message[part])
+
+
+def test_every_name_that_the_reference_declares_is_in_a_chapter():
+    names = [name for declared in DECLARED.values() for kind in declared.values() for name in kind]
+    assert unknown_names([*names, "zone"]) == ["zone"]

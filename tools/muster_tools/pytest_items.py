@@ -43,6 +43,7 @@ class Suite:
         if unknown := set(only) - set(profiles.NAMES):
             raise SuiteError(f"{min(unknown)} is not one of the profiles {', '.join(profiles.NAMES)}")
         paths = [Path(self._setting("cases"))] if self._setting("cases") else []
+        self._paths = [word for path in paths for word in ("--cases", str(path))]
         cases = shard(load_cases(paths, only), self._setting("shard") or "1/1")
         listed = self._setting("known_failures")
         known = known_failures.read_known_failures(Path(listed)) if listed else []
@@ -70,12 +71,15 @@ class Suite:
         except SuiteError as error:
             return error
 
-    def judge(self, case: Case) -> Result:
+    def judge(self, case: Case, session: pytest.Session) -> Result:
         if isinstance(self._court, SuiteError):
+            session.shouldfail = "muster: the adapter gave no handshake"
             pytest.fail(str(self._court), pytrace=False)
         judge, breaker = self._court
         result = breaker.hear(judge, case)
-        result.repeat = shlex.join(["pytest", "-k", case.id]) + ", with the same options"
+        result.repeat = shlex.join(
+            ["muster", "check", *self._paths, "-k", case.id, "--strict", "--", *judge.launcher.command]
+        )
         known_failures.excuse(result, self._known)
         return result
 
@@ -86,9 +90,9 @@ class CaseItem(pytest.Item):
         self._suite, self._case = suite, case
 
     def runtest(self) -> None:
-        result = self._suite.judge(self._case)
+        result = self._suite.judge(self._case, self.session)
         if result.outcome in FAILING:
-            pytest.fail(unstyle(explain(result)), pytrace=False)
+            pytest.fail(unstyle(explain(result)).partition("\n")[2].lstrip(), pytrace=False)  # less the heading
         elif result.outcome == "skipped":
             pytest.skip(result.message)
         elif result.outcome == "xfailed":

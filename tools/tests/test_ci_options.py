@@ -65,6 +65,11 @@ def test_a_list_that_is_not_true_fails_the_run(check, line, status, complaint):
     assert complaint in failed.stdout + failed.stderr
 
 
+def test_a_listed_case_that_passes_comes_with_the_command_that_mends_the_list(check, muster, tmp_path):
+    [mend] = [line.split() for line in check(known=f"{OWNER}/*\n").stdout.splitlines() if "muster check" in line]
+    assert "wrote known.txt, which had 1 entries and has 2" in muster(*mend[1:]).stdout
+
+
 def test_a_utf16_list_is_named(check):
     assert "not UTF-8" in check(known=f"{OWNER}/zero".encode("utf-16")).stderr
 

@@ -68,6 +68,20 @@ def test_pytest_gives_the_outcomes_of_muster_check_under_xdist(muster, tmp_path)
     assert "REG-4 (SHOULD): A byte order mark is ignored" in failed.stdout
 
 
+def test_pytest_stops_at_an_adapter_that_gives_no_handshake(tmp_path):
+    assert (
+        "1 failed in" in run_pytest(tmp_path, "--muster-adapter=no-such-program", "--muster-profiles=registry").stdout
+    )
+
+
+def test_a_misspelt_capability_is_pointed_out(muster, tmp_path):
+    muster("init", "python", "port")
+    adapter = tmp_path / "port/adapter.py"
+    adapter.write_text(adapter.read_text().replace('["pid", "clock"]', '["pid", "zone"]'))
+    checked = muster("check", "--profile=registry", "-k", "REG-22", "--", sys.executable, adapter)
+    assert "declares 'zone', which the spec does not know" in checked.stdout
+
+
 def test_the_plugin_costs_other_projects_nothing(tmp_path):
     (tmp_path / "test_theirs.py").write_text(
         "import sys\n"

@@ -88,7 +88,6 @@ def test_the_pages_work_in_a_browser(muster, reports, browser):
     browser.get((reports / "good.html").as_uri())
     [requirement] = [each for each in find(".requirement") if each.is_displayed()]
     requirement.click()
-    find(".requirement[open] details.case")[0].click()
     for part in "REG-18", "Zero and negative numbers address process groups", "expected nothing, got 0", "proc=0":
         assert part in requirement.text
     find("#only-faults")[0].click()

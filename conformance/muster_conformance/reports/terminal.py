@@ -6,7 +6,7 @@ from textwrap import indent
 
 from click import style
 
-from muster_conformance.requirements import requirements
+from muster_conformance.requirements import requirements, unknown_names
 from muster_conformance.results import Outcome, Result, Run
 from muster_conformance.text import visible
 
@@ -49,7 +49,7 @@ def explain(result: Result) -> str:
     blocks = {"case": result.about} if result.about else {}
     for name in result.requirements if result.details else ():
         blocks[requirements()[name].heading] = requirements()[name].text
-    blocks |= result.details | {"repeat with": result.repeat}
+    blocks |= result.details | {"mend the list with" if result.outcome == "xpassed" else "repeat with": result.repeat}
     lines = [
         style(f"{result.outcome.upper()} {result.id}", fg=_COLOURS[result.outcome], bold=True),
         f"  {result.message}",
@@ -65,6 +65,9 @@ def _summary(run: Run) -> Iterator[str]:
         by_profile[result.profile][result.outcome] += 1
     for reason, count in Counter(result.message for result in run.cases if result.outcome == "skipped").items():
         yield f"skipped {count}: {reason}"
+    declared = run.adapter.profiles + run.adapter.capabilities + run.adapter.extensions
+    for name in unknown_names(declared) if run.counts["skipped"] else ():
+        yield style(f"the adapter declares {visible(repr(name))}, which the spec does not know", fg="yellow")
     for profile, counts in by_profile.items():
         yield f"{profile:<11} {_tally(counts)}"
     for problem in run.problems:

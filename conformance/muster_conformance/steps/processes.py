@@ -6,7 +6,9 @@ from muster_conformance.steps.base import Step, step
 
 @step("start")
 class Start(Step):
-    """Starts a new process for each name in `adapters`, with `env` added. Any that had the name is killed."""
+    """Starts a new process for each name in `adapters`, with `env` added, to last until the case ends. Any that had
+    the name is killed.
+    """
 
     adapters: tuple[str, ...] = (MAIN,)
     env: dict[str, str] = {}

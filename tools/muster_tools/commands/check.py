@@ -91,13 +91,16 @@ def command(
 
     if new_known_file:
         known_failures.write_known_failures(new_known_file, run, paths)
-        known = known_failures.read_known_failures(new_known_file)
+        before, known = len(known), known_failures.read_known_failures(new_known_file)
+        click.echo(f"wrote {new_known_file}, which had {before} entries and has {len(known)}")
     run.problems += known_failures.stale_entries(known, cases, paths)
+    start = ["muster", "check", *(word for path in paths for word in ("--cases", str(path)))]
+    mend = [*(word for name in only for word in ("--profile", name)), "--write-known-failures", str(known_file)]
     for result in run.cases:
         known_failures.excuse(result, known)
         if result.outcome not in ("passed", "skipped"):
-            words = ["muster", "check", *(f"--cases={path}" for path in paths), "-k", result.id]
-            result.repeat = visible(shlex.join(words + options.as_given(strict, planted, adapter)))
+            middle = mend if result.outcome == "xpassed" else ["-k", result.id]
+            result.repeat = visible(shlex.join(start + middle + options.as_given(strict, planted, adapter)))
 
     click.echo("\n".join(report(run)))
     _write_reports(run, **report_files)

@@ -5,7 +5,7 @@ import click
 from muster.core import spec
 from muster_conformance.cases import load_cases
 from muster_conformance.errors import SuiteError
-from muster_conformance.requirements import requirements
+from muster_conformance.requirements import requirements, without_markup
 
 
 @click.command()
@@ -16,7 +16,7 @@ def command(name: str | None) -> None:
         click.echo("\n".join(requirement.heading for requirement in requirements().values()))
         return
     if chapter := next((file for file in spec.FOLDER.glob("*.md") if file.stem.lower() == name.lower()), None):
-        click.echo(chapter.read_text("utf-8"), nl=False)
+        click.echo(without_markup(chapter.read_text("utf-8")), nl=False)
         return
     requirement = requirements().get(name.upper())
     if requirement is None:

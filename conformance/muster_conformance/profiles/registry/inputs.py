@@ -85,6 +85,7 @@ _odd_line = st.one_of(
     sampled_from(["{}\t{}\t{}", "{}\t{}\t{}\t{}\r", "{} \t{}\t{}\t{}", "{}\t{}\t{}\tb=1\t{}"]).flatmap(
         lambda form: _row(_status, form)
     ),
+    st.builds("W1{}\t{}\tDONE\t".format, sampled_from(WHITESPACE), _stamp),
     _grammar_row,
 )
 _line = (_row(_status) | _odd_line.map(str)).map(str.encode)  # `map` keeps the odd lines from being flattened
