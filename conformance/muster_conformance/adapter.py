@@ -77,7 +77,7 @@ class Adapter:
             raise AdapterBroke(f"the adapter speaks protocol {spoken!r}; this suite speaks version {VERSION}")
         try:
             self.greeting = msgspec.convert(reply.result, Greeting)
-        except msgspec.ValidationError as error:
+        except ValueError as error:
             raise AdapterBroke(f"the result of hello is malformed: {error}") from None
 
     def send_request(self, op: str, args: dict[str, Any]) -> int:

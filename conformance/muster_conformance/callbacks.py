@@ -122,5 +122,5 @@ def _arguments(call: Call) -> Message:
         raise AdapterBroke(f"the adapter called {show_value(call.op)}, which is not a callback")
     try:
         return msgspec.convert(call.args, declared.args)
-    except msgspec.ValidationError as error:
+    except ValueError as error:
         raise AdapterBroke(f"the arguments of {call.op} do not fit their schema: {error}") from None

@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from muster_conformance.adapter import Adapter
 from muster_conformance.cases import Case
-from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, Skip, SuiteError
+from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, PortError, Skip, SuiteError
 from muster_conformance.launcher import Launcher
 from muster_conformance.protocol import Greeting
 from muster_conformance.requirements import requirements
 from muster_conformance.results import Outcome, Result
 from muster_conformance.scene import TABLE, Scene
+from muster_conformance.steps import Step
 from muster_conformance.text import visible
 
 # On a disk, making and removing a case's folder takes longer than the case does.
@@ -69,7 +70,7 @@ class Judge:
             if case.table is not None:
                 scene.write(TABLE, case.table)
             for scene.step, step in enumerate(case.program):
-                step.run(scene)
+                _run(step, scene)
         except (Allowed, Skip):
             raise
         except CaseEnded as ended:
@@ -79,7 +80,7 @@ class Judge:
             ended.step = scene.step
             ended.details = scene.evidence() | ended.details
             raise
-        except (SuiteError, LookupError, re.error) as error:
+        except SuiteError as error:
             raise SuiteError(f"case {case.id} is malformed: {error}") from error
         finally:
             scene.close()
@@ -106,6 +107,17 @@ class Judge:
             case Mismatch():
                 return "warned" if case.is_advisory and not self._strict else "failed"
         return "error"
+
+
+def _run(step: Step, scene: Scene) -> None:
+    try:
+        step.run(scene)
+    except re.error as error:
+        raise SuiteError(f"bad $regex: {error}") from None
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, OSError) as error:
+        # A schema cannot rule out every value that a step might choke on, and one case must not end the run.
+        problem = f"the step {step.do} cannot use what the port gave or left behind: {visible(repr(error))}"
+        raise PortError(f"{problem}. If the port is right, this is a fault of the suite; please report it") from error
 
 
 def why_skipped(case: Case, greeting: Greeting) -> str | None:

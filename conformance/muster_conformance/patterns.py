@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from muster_conformance.errors import SuiteError
 from muster_conformance.text import show_value
 
 OPERATORS = ("$any", "$all", "$not", "$exactly", "$regex", "$between", "$contains", "$unordered", "$each")
@@ -60,7 +61,7 @@ def _apply(operator: str, operand: Any, actual: Any, where: str) -> str | None:
         case _ if operator in OPERATORS:
             holds = False
         case _:
-            raise LookupError(f"{operator} is not one of {', '.join(OPERATORS)}")
+            raise SuiteError(f"{operator} is not one of {', '.join(OPERATORS)}")
     return None if holds else _expected(_describe({operator: operand}), actual, where)
 
 

@@ -122,6 +122,8 @@ class Scene:
             self._introduce(name)
 
     def kill(self, name: str) -> None:
+        if name not in self.adapters:
+            raise SuiteError(f"no adapter is called {name}")
         self.adapters[name].kill()
         self.transcript.note(f"kill adapter {name}")
 
@@ -163,7 +165,7 @@ class Scene:
         if reply and reply.result is not None:
             try:
                 msgspec.convert(reply.result, pending.op.result)
-            except msgspec.ValidationError as error:
+            except ValueError as error:
                 raise PortError(f"the result of {pending.op.name} does not fit its schema: {error}") from None
         return reply
 

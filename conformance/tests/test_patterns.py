@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from muster_conformance.errors import SuiteError
 from muster_conformance.patterns import difference, fits
 from muster_conformance.templates import fill, literal
 
@@ -37,7 +38,7 @@ def test_a_difference_says_where_and_what():
 
 
 def test_a_misspelt_operator_is_no_silent_pass():
-    with pytest.raises(LookupError, match=r"\$anny"):
+    with pytest.raises(SuiteError, match=r"\$anny"):
         fits({"$anny": [1]}, 1)
 
 

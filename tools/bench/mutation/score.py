@@ -30,8 +30,8 @@ from muster_tools.options import REFERENCE_ADAPTER
 
 CORE = REFERENCE / "core"
 SOURCES = {str(file.relative_to(CORE)): file.read_text() for file in sorted(CORE.rglob("*.py"))}
-# These serve Muster's own commands. No requirement describes them, so no port is asked for them.
-NOT_SPECIFIED = {"lint.py", "diagnosis.py", "explanation.py", "tmp_clean.py"}
+# These serve `muster lint`. No requirement describes them, so no port is asked for them.
+NOT_SPECIFIED = {"lint.py", "diagnosis.py"}
 # A line that nearly every case reaches is tried with quick cases only. That can only lower the score.
 SLOW_SECONDS, MOST_CASES = 0.15, 450
 
@@ -132,7 +132,8 @@ def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
                 caught[mutant.key] = name
                 successes[mutant.file, name] += 1
             else:
-                click.echo(f"{mutant.file}:{mutant.line}: {mutated.splitlines()[mutant.line - 1].strip()}")
+                changed = set(mutated.splitlines()) - set(SOURCES[mutant.file].splitlines())
+                click.echo(f"{mutant.file}:{mutant.line}: {min(changed, default=mutant.operator).strip()}")
         return mutant.key in caught
 
     outcomes: list[bool] = []

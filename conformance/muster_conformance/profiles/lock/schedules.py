@@ -126,6 +126,8 @@ class Struck(Step):
         struck = tracer.struck()
         if not struck or any(call.replaces_table and call.when < struck.when for call in tracer.calls()):
             raise Allowed("the port does without that call")
+        if struck.name in SYNCS and scene.path(".").name in struck.files:
+            raise Allowed("the port syncs the folder first, which nothing asks of it")
 
 
 @step("lock.answer")
