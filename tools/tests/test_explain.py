@@ -85,6 +85,11 @@ def test_options_stand_for_settings(muster, run, option, wid, rule):
     assert explained(muster, run / "registry.tsv", option)[wid]["if_session_gone"]["rule"] == rule
 
 
+def test_an_empty_table_is_said_to_be_so(muster, run):
+    (run / "registry.tsv").write_text("")
+    assert muster("explain", run).stdout == "The table has no rows.\n"
+
+
 def test_an_unreadable_line_is_named_and_control_codes_are_spelled_out(muster, run):
     (run / "registry.tsv").write_text(f"nonsense\nW\x1b[2J\t{OLD}\tDONE\t\n")
     finished = muster("explain", run)

@@ -85,6 +85,8 @@ def command(
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(list(explanations))) + b"\n")
     else:
         sys.stdout.writelines(f"{visible(line)}\n" for explanation in explanations for line in _lines(explanation))
+        if not table.rows:
+            click.echo("The table has no rows.")
     sys.stdout.flush()
     unreadable = [format_finding(file, finding) for finding in lint(table) if finding.requirement == UNREADABLE]
     sys.stderr.writelines(unreadable)

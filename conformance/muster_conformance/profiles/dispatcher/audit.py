@@ -77,7 +77,7 @@ class History:
 class Audit(Step):
     """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation, on `wid`,
     made of them, at `now`, as `pid` and with these `watch` settings, and discards all scripts. `trouble` is the call
-    that always failed, or `lock` or `crash`.
+    that always failed, or `lock`, `crash` or `empty` for the list. In a round, `wid` was spawned meanwhile.
     """
 
     after: Literal["round", "spawn", "delete", "list"] | None = None
@@ -130,8 +130,10 @@ class _Auditor:
         wid, before, after = self.audit.wid, self.before, self.after
         rule, row = "DSP-44" if self.audit.after == "delete" else "DSP-9", before.rows.get(wid)
         for other in before.rows.keys() - {wid}:
-            self.require(rule, list(before.rows[other].columns), list(after.rows[other].columns), f"row {other}")
+            self.require(rule, _view(before.rows[other]), _view(after.rows[other]), f"row {other}")
             self.require(rule, before.sidecars[other], after.sidecars[other], f"the sidecars of {other}")
+        if row and self.audit.after == "spawn":
+            self.require("DSP-7", before.sidecars[wid], after.sidecars[wid], f"the sidecars of {wid}")
         session = row.get("sess") if row else None
         self.require(rule, [], sorted(before.logs - after.logs - {session}), "other sessions that lost their logs")
         if self.audit.after == "delete" and row and session:
@@ -155,21 +157,27 @@ class _Auditor:
     def _round(self) -> None:
         audit, before = self.audit, self.before
         watch, sessions = msgspec.convert(audit.watch, Watch), None if audit.trouble == "sessions" else before.sessions
-        round_, retries = Round(before.table, sessions, watch, audit.now, UTC), 0
+        round_ = Round(before.table, {} if audit.trouble == "empty" else sessions, watch, audit.now, UTC)
+        creations = 1 if audit.wid else 0
+        if audit.wid:
+            fresh = {"status": "RUNNING", "retries": {"$any": [None, "0"]}}
+            self.require("DSP-21", fresh, _view(self.after.rows[audit.wid]), f"row {audit.wid}, spawned meanwhile")
         self.require("DSP-21", {"$between": [0, 1]}, len(self.made("sessions")), "the lists asked for")
         for wid, row in before.rows.items():
             now = self.after.rows[wid]
             if is_terminal(row.status):
                 self.require("DSP-22", row.status, now.status, f"the status of {wid}")
+                if row.get("notify") == "pending" and self.owner(row) != "other":
+                    self.history.due.setdefault(wid, int(row.tokens["proc"]))
                 continue
             finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
-            retries += finding.rule.then == "retry" and audit.trouble != "lock"
+            creations += finding.rule.then == "retry" and audit.trouble != "lock"
             if (rule := _blamed(finding)) != "DSP-29" or "dispatcher-takeover" in self.extensions:
                 self._outcome(rule, finding, now)
             self._alerts(finding, now)
             if is_terminal(now.status) and now.get("report_to") == BOSS and not before.told_itself(wid):
                 self.history.due[wid] = audit.pid
-        self.require("DSP-24", {"$between": [0, retries]}, len(self.made("create")), "the sessions created")
+        self.require("DSP-24", {"$between": [0, creations]}, len(self.made("create")), "the sessions created")
         self._receipts()
         self._archiving()
 

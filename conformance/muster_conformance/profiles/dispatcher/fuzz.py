@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from functools import partial
 from operator import methodcaller
+from random import Random
 from typing import Any
 
 from hypothesis import strategies as st
-from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
 from muster_conformance.profiles.dispatcher.audit import FORGERY, INBOX, SPAWN_CALLS
@@ -18,6 +18,9 @@ from muster_conformance.templates import literal
 
 Action = Callable[["Run"], None]
 
+_WIDS = "W1", "W10", "W2", "W3", "W4", "job_7", "Xa", "Xb"
+_AGES = 600_000, 600_000, 600_000, 599_000, 120_000, 119_000, -1000
+_STATES = "idle", "absent", "absent", "blank", "running"
 _PIECES = ["count", "账" * 90, "😀", " ", "\n", "\r\n", "\t", "\u2028", "/../", "$&", " proc=1 ", " autodel=1 ", "·"]
 _FILES = [
     *[("results/{}-x.md", "Done.\n")] * 3,
@@ -27,6 +30,7 @@ _FILES = [
     *[("results/{}.receipt-ok", "")] * 2,
     ("workspaces/{}/.retries", "1\n"),
     ("workspaces/{}/.retries", "0"),
+    ("workspaces/{}/.workspace", "/srv\n"),
     (INBOX, '{{"from": "{}"}}\n'),
     (INBOX, '{{"from":"{0}","text":"WORKER_{0}_FAILED"}}\n'),
     (INBOX, '{{"fwd":{{"from":"{}"}}}}\n'),
@@ -113,7 +117,7 @@ class Run:
         elif is_taken:
             rule, expect = "DSP-7", {"ok": False, "step": "validate"}
         elif trouble:
-            rule, expect = "DSP-13", {"ok": False, "step": f"sessions.{trouble}"}
+            rule, expect = "DSP-13", {"ok": False, "step": f"sessions.{trouble}", "error": {"$contains": ["no quota"]}}
         self._operate(
             "spawn", "dispatcher.spawn_worker", rule, trouble, wid, args={"arguments": arguments}, expect=expect
         )
@@ -137,6 +141,37 @@ class Run:
         self._do("write", files={f"results/{wid}{leftover}": "Done.\n"})
         arguments = {"wid": wid, "brief": "Go."}
         self._do("dispatcher.spawn_worker", "DSP-8", args={"arguments": arguments}, expect={"ok": False})
+
+    def spawn_too_slowly(self) -> None:
+        """The row is failed while the host is still creating its session."""
+        if self._has("provisioning"):
+            wid = self._begin_held("create")
+            self._do("registry.move", args={"wid": wid, "event": "fail", "pid": self._pid})
+            self._do("release", op="dispatcher.create")
+            self._do("await", "DSP-14", request="held", expect={"ok": False})
+            self._do("registry.table", "DSP-14", rows={wid: {"status": "FAILED"}})
+
+    def spawn_during_a_round(self) -> None:
+        # With a row to judge, the round has to ask for the list.
+        self.inherit(f"Busy{len(self.checks)}", "own", "RUNNING", 0, "running", {})
+        self._do("dispatcher.audit")
+        self._do("script", op="dispatcher.sessions", then="hold", effect=True)
+        self._do("dispatcher.patrol", begin="round")
+        self._do("held", op="dispatcher.sessions")
+        wid = self._begin_held("rename")
+        self._do("registry.table", "DSP-12", rows={wid: {"status": "PROVISIONING", "tokens": {"sess": {"$not": None}}}})
+        self._do("release", op="dispatcher.rename")
+        self._do("await", request="held")
+        self._do("release", op="dispatcher.sessions")
+        self._do("await", request="round")
+        self._do("dispatcher.audit", after="round", wid=wid, now=self._now, pid=self._pid, watch=self._watch)
+
+    def _begin_held(self, call: str) -> str:
+        self._wids.append(wid := f"Held{len(self.checks)}")
+        self._do("script", op=f"dispatcher.{call}", then="hold")
+        self._do("dispatcher.spawn_worker", args={"arguments": {"wid": wid, "brief": "Go."}}, begin="held")
+        self._do("held", op=f"dispatcher.{call}")
+        return wid
 
     def patrol(self, trouble: str) -> None:
         self._operate("round", "dispatcher.patrol", "DSP-21", trouble)
@@ -165,8 +200,10 @@ class Run:
             self._do(request, rule, **fields)
             self._do("lock.release")
         else:
-            if trouble:
-                self._do("script", op=f"dispatcher.{trouble}", error=f"no{FORGERY}", times=None)
+            if trouble == "empty":
+                self._do("script", op="dispatcher.sessions", result={"items": []})
+            elif trouble:
+                self._do("script", op=f"dispatcher.{trouble}", error=f"no quota{FORGERY}", times=None)
             self._do(request, rule, **fields)
         self._do("dispatcher.audit", rule, after=kind, trouble=trouble, **known)
 
@@ -174,69 +211,73 @@ class Run:
 def targets(setting: Setting) -> list[Target]:
     found = []
     if all(map(setting.has, ("pid", "clock", "liveness"))):
-        found.append(Target("lives", _runs(setting), "DSP-24", batch=10, share=8, shrink_seconds=3))
+        runs = st.randoms(use_true_random=True).map(partial(_draw, setting))
+        found.append(Target("lives", runs, "DSP-24", batch=10, share=8, shrink_seconds=3))
     if setting.has("dispatcher-http"):
         found.append(Target("requests", requests(), "DSP-46", independent=True, batch=10, shrink_seconds=2))
     return found
 
 
-def _runs(setting: Setting) -> SearchStrategy[Example]:
-    def act(name: str, *arguments: SearchStrategy[Any]) -> SearchStrategy[Action]:
-        return st.builds(methodcaller, st.just(name), *arguments)
+def _draw(setting: Setting, dice: Random) -> Example:
+    """Plain dice, since Hypothesis favours small runs, in which nothing happens. `simpler` does the shrinking."""
+    pick = dice.choice
 
-    def trouble(kind: str) -> SearchStrategy[str]:
-        calls = _TROUBLES[kind]
-        return sampled_from([""] * 2 * len(calls) + calls + ["lock"] * setting.has("lock-file"))
+    def some(**choices: list[Any]) -> dict[str, Any]:
+        return {name: pick(values) for name, values in choices.items() if values and dice.random() < 0.35}
 
-    def kill(kind: str) -> SearchStrategy[str]:
-        return sampled_from([f"kill {call}" for call in _TROUBLES[kind]])
+    def text() -> str:
+        return "".join(dice.choices(_PIECES, k=dice.randrange(4)))
 
-    which, wid, file = st.integers(0, 5), sampled_from(["W1", "W10", "W2", "W3", "job_7", "X"]), sampled_from(_FILES)
-    text = st.lists(sampled_from(_PIECES), max_size=3).map("".join)
-    ended, state = sampled_from(["idle", "absent"]), sampled_from(["idle", "absent", "blank", "running"])
-    more = _some(
-        workspace=["/srv/my books"],
-        reportTo=["", "cli-main"],
-        autoDelete=[True, False],
-        deleteAfterReport=[True],
-        model=["m"],
-    )
-    spawn = partial(act, "spawn", wid, text, text, more)
-    inherit = act(
-        "inherit",
-        wid,
-        sampled_from(["own", "own", "${other}", "${other}", "9000003", "9000004", None]),
-        sampled_from(["RUNNING", "RUNNING", "PROVISIONING", "DONE"]),
-        sampled_from([600_000, 600_000, 599_000, 120_000, 119_000, -1000]),
-        state,
-        _some(sess=[None], retries=["1", "2"], autodel=["1"], source=["session-7"]),
-    )
-    change = st.one_of(
-        act("finish", which, file, ended),
-        act("set_session", which, state),
-        act("wait", sampled_from([600_000, 599_000, 120_000, 1000])),
-        inherit,
-        spawn(trouble("spawn")),
-        act("leave_file", which, file),
-        act("add_child", which, st.booleans()),
-        act("set_recipient", ended),
-        act("list_workers"),
-        act("spawn_over", sampled_from(["-x.md", ".md", ".receipt-ok", ".auto-receipt"])),
-        act("delete", which, trouble("delete")),
-    )
-    spell = st.tuples(st.lists(change, max_size=3), act("patrol", trouble("round"))).map(lambda s: [*s[0], s[1]])
-    crash = act("patrol", kill("round")) | spawn(kill("spawn")) | act("delete", which, kill("delete"))
-    # Starting an adapter costs as much as several whole runs, so few have a crash.
-    crashes = st.builds(lambda action, roll: [action] * (roll == 5), crash, which)
-    opening = st.tuples(inherit, inherit, spawn(trouble("spawn"))).map(list)
-    parts = st.tuples(opening, spell, spell, crashes, spell, st.just([methodcaller("patrol", "")] * 2))
-    recover = {"recover": [True]} if setting.has("dispatcher-takeover") else {}
-    watch = _some(maxRetries=[0, 1], graceMs=[0], **recover)
-    return st.builds(partial(_example, setting), watch, parts.map(lambda lists: [a for part in lists for a in part]))
+    def trouble(kind: str, kills: bool = False) -> str:
+        if kills:
+            return f"kill {pick(_TROUBLES[kind])}"
+        others = ["lock"] * setting.has("lock-file") + ["empty"] * (
+            kind == "round" and setting.has("dispatcher-ledger")
+        )
+        return pick(["", pick(_TROUBLES[kind] + others)])
 
+    def spawn(kills: bool = False) -> Action:
+        more = some(workspace=["/srv/my books"], reportTo=["", "cli-main"], model=["m"], agentPreset=["code"])
+        more |= some(autoDelete=[True, False], deleteAfterReport=[True])
+        return methodcaller("spawn", pick(_WIDS), text(), text(), more, trouble("spawn", kills))
 
-def _some(**choices: list[Any]) -> SearchStrategy[dict[str, Any]]:
-    return st.fixed_dictionaries({}, optional={name: sampled_from(values) for name, values in choices.items()})
+    def inherit() -> Action:
+        owner = pick(["own", "own", "own", "${other}", "${other}", "${other}", "9000003", "9000004", None])
+        status, age = pick(["RUNNING"] * 4 + ["PROVISIONING"] * 2 + ["DONE"]), pick(_AGES)
+        tokens = some(sess=[None], retries=["1", "2"], autodel=["1"], source=["session-7"], model=["m"])
+        if status == "DONE" and setting.has("dispatcher-takeover"):
+            tokens["notify"] = "pending"
+        return methodcaller("inherit", pick(_WIDS), owner, status, age, pick(_STATES), tokens)
+
+    def change() -> Action:
+        which = dice.randrange(60)
+        choices: list[Action] = [
+            *[methodcaller("finish", which, pick(_FILES), pick(["idle", "absent"]))] * 4,
+            *[methodcaller("set_session", which, pick(_STATES))] * 2,
+            *[methodcaller("leave_file", which, pick(_FILES))] * 3,
+            *[methodcaller("wait", pick([600_000, 599_000, 120_000, 1000]))] * 2,
+            *[inherit(), spawn()] * 2,
+            *[methodcaller("add_child", which, pick([True, False]))] * 2,
+            methodcaller("set_recipient", pick(["idle", "absent"])),
+            methodcaller("delete", which, trouble("delete")),
+            methodcaller("list_workers"),
+            methodcaller("spawn_over", pick(["-x.md", ".md", ".receipt-ok", ".auto-receipt"])),
+            methodcaller(pick(["spawn_too_slowly", "spawn_during_a_round"])),
+        ]
+        return pick(choices)
+
+    actions: list[Action] = [*(inherit() for _ in range(4)), spawn()]
+    for _ in range(3):
+        actions += [*(change() for _ in range(4)), methodcaller("patrol", trouble("round"))]
+    if dice.random() < 0.2:  # starting an adapter costs as much as several whole runs
+        crashes: list[Action] = [
+            spawn(kills=True),
+            methodcaller("patrol", trouble("round", kills=True)),
+            methodcaller("delete", 0, trouble("delete", kills=True)),
+        ]
+        actions.insert(dice.randrange(5, len(actions)), pick(crashes))
+    watch = some(maxRetries=[0, 1], graceMs=[0], recover=[True] * setting.has("dispatcher-takeover"))
+    return _example(setting, watch, [*actions, methodcaller("patrol", "")])
 
 
 def _example(setting: Setting, watch: dict[str, Any], actions: list[Action]) -> Example:
