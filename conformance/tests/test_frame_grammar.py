@@ -46,8 +46,8 @@ def decode(body):
     st.one_of(
         messages,
         values,
-        (messages | values).flatmap(inputs.damaged),
-        messages.flatmap(lambda body: inputs.misshapen(json.loads(body))),
+        st.builds(inputs.damaged, messages | values, st.integers(0, 200)).flatmap(st.sampled_from),
+        messages.flatmap(lambda body: st.sampled_from(list(inputs.misshapen(json.loads(body))))),
     )
 )
 def test_the_decoder_agrees_with_the_grammar(body):

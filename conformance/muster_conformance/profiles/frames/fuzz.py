@@ -1,4 +1,7 @@
-"""Four targets: framing and writing in any envelope, and reading and sending in ours."""
+"""Three targets: framing in any envelope, and reading and sending in ours.
+
+Drawing costs far more than asking, so each example puts many questions about what was drawn.
+"""
 
 import json
 from typing import Any
@@ -7,105 +10,92 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.connection import Connection, Side
+from muster.core.frames import DEFAULT_LIMIT
 from muster.core.refusal import Refusal
 from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
 from muster_conformance.profiles.frames import inputs
+from muster_conformance.profiles.frames.messages import NAN
 from muster_conformance.profiles.frames.oracle import Receiver, judge_body
 from muster_conformance.profiles.frames.pieces import compact, value_of
 from muster_conformance.templates import literal
 
-Piece = dict[str, Any]
-
 _SENDS: dict[Side, str] = {"supervisor": "down", "worker": "up"}
 _OTHER: dict[Side, Side] = {"supervisor": "worker", "worker": "supervisor"}
+_ENVELOPE, _LIMIT = ["envelope"], ["frame-limit"]
+
 _sides: SearchStrategy[Side] = sampled_from(list(_SENDS))
-_cuts = st.lists(st.integers(1, 8) | st.integers(1, 700), max_size=6) | sampled_from([None, [], list(range(1, 8))])
-_texts = inputs.texts.map(literal)
+_cuts = st.lists(st.integers(1, 8) | st.integers(1, 700), max_size=6)
 
 
 def targets(setting: Setting) -> list[Target]:
-    found = [
-        Target("framing", _framings(setting), "FRM-2", batch=40, shrink_seconds=1),
-        Target("writing", _writings(), "FRM-1", independent=True, batch=20, share=0.3, shrink_seconds=1),
-    ]
+    framings = st.builds(_framing, st.lists(inputs.texts, max_size=3), inputs.texts, _cuts, st.integers(0, 0xFFFFFF))
+    found = [Target("framing", framings, "FRM-2", independent=True, batch=6, shrink_seconds=0.5)]
     if setting.has("envelope"):
-        found.append(Target("reading", _readings(), "FRM-17", share=3, shrink_seconds=1))
-        found.append(Target("sending", _sendings(), "FRM-22", batch=20, share=0.5, shrink_seconds=1))
+        found.append(Target("sending", _sendings(), "FRM-22", batch=20, share=0.5, shrink_seconds=0.5))
+        found.append(Target("reading", _readings(), "FRM-17", independent=True, batch=12, share=4, shrink_seconds=0.5))
     return found
 
 
-def _framings(setting: Setting) -> SearchStrategy[Example]:
-    """Good frames, then one of the ways in which a stream can end, then frames that must not be delivered."""
-    good = st.lists(
-        st.builds(lambda text, size: {"text": text, "size": size}, _texts, sampled_from([0, 0, 400])), max_size=3
-    )
-    after = [{"text": "after"}]
-    too_long = st.integers(0x10000001, 0xFFFFFFFF) | sampled_from([0x80000000, 0xFFFFFFFF])
-    endings: list[SearchStrategy[tuple[str, list[Piece], dict[str, Any]]]] = [
-        st.just(("FRM-2", [], {})),
-        st.just(("FRM-5", [], {"end": True, "error": "closed"})),
-        st.integers(1, 12).map(lambda keep: ("FRM-2", [{"keep": keep}], {})),
-        st.integers(-3, 12).filter(bool).map(_truncation),
-        too_long.map(lambda length: ("FRM-3", [{"hex": f"{length:08x}"}], {"error": "too-long"})),
-        sampled_from(["", "{", "\ufeff{}"]).map(
-            lambda body: ("FRM-7", [{"body": body}, *after], {"end": True, "error": "invalid-json"})
-        ),
-        _bad_strings().map(lambda spelt: ("FRM-8", [{"spelt": literal(spelt)}], {"error": "invalid-json"})),
+def _framing(before: list[str], text: str, cuts: list[int], number: int) -> Example:
+    """Good frames, and then each of the ways in which a stream can go on."""
+    good = [{"text": literal(each)} for each in before]
+
+    def feed(rule: str, *pieces: dict[str, Any], more: int = 0, **fields: Any) -> Check:
+        step = {"do": "frames.feed", "stream": [*good, *pieces], "cuts": cuts, "delivers": len(good) + more, **fields}
+        return Check(step, rule, (), _LIMIT if "limit" in fields else _ENVELOPE if rule == "FRM-18" else [])
+
+    def write(rule: str, **fields: Any) -> Check:
+        return Check({"do": "frames.write", "text": literal(text), **fields}, rule, (), _LIMIT * ("slack" in fields))
+
+    limit = 900 + number % 200
+    bad_limit = {"data": "", "cuts": [[]], "limit": (-1 - number, 2**32 + number)[number % 2]}
+    checks = [
+        write("FRM-1"),
+        write("FRM-12", slack=0),
+        write("FRM-12", slack=-1, refused=["too-long"]),
+        write("FRM-13", text="".join(filter(str.isalpha, text)), compact=True),
+        feed("FRM-2", {"text": literal(text), "size": 400}, {}, more=2),
+        feed("FRM-2", {"keep": 1 + number % 12}),
+        feed("FRM-5", end=True, error="closed"),
+        feed("FRM-5", {"keep": (4 + number % 9, -1)[number % 2]}, end=True, error="truncated"),
+        feed("FRM-6", {"keep": 1 + number % 3}, end=True, error="truncated"),
+        feed("FRM-3", {"size": limit}, more=1, limit=limit),
+        feed("FRM-3", {"size": limit + 1, "keep": 4}, limit=limit, error="too-long"),
+        *(feed("FRM-3", {"hex": f"{top}{number:06x}"}, error="too-long") for top in ("11", "7f", "80", "ff")),
+        Check({"do": "frames.decode", "args": bad_limit, "refused": ["bad-limit"]}, "FRM-4", (), _LIMIT),
+        feed("FRM-18", {"hex": f"{DEFAULT_LIMIT:08x}"}),
+        feed("FRM-18", {"hex": f"{DEFAULT_LIMIT + 1:08x}"}, error="too-long"),
+        feed("FRM-7", {"body": "{"}, {}, end=True, error="invalid-json"),
+        *(feed("FRM-8", bad, error="invalid-json") for bad in ({"body": ""}, {"before": "\ufeff"})),
+        feed("FRM-9", {"spelt": "NaN"}, error="invalid-json"),
+        feed("FRM-10", {"body": "${[*30000}"}, free=True),
     ]
-    if setting.has("frame-limit"):
-        endings.append(st.just(("FRM-3", [{"size": 900}], {"limit": 900, "more": 1})))
-        endings.append(st.just(("FRM-3", [{"size": 901, "keep": 4}], {"limit": 900, "error": "too-long"})))
-    return st.builds(_framing, good, st.one_of(endings), _cuts)
-
-
-def _truncation(keep: int) -> tuple[str, list[Piece], dict[str, Any]]:
-    return "FRM-6" if 0 < keep < 4 else "FRM-5", [{"keep": keep}], {"end": True, "error": "truncated"}
-
-
-def _bad_strings() -> SearchStrategy[bytes]:
-    """Damage stays between the quotes, so that it cannot mend or break the rest of an unknown message."""
-    insides = inputs.texts.map(lambda text: compact(text.replace('"', "").replace("\\", ""))[1:-1].encode())
-    strings = insides.flatmap(inputs.damaged).filter(lambda inside: b'"' not in inside and inside[-1:] != b"\\")
-    quoted = strings.map(lambda inside: b'"%b"' % inside)
-    return quoted.filter(lambda spelt: judge_body(spelt)[0][1:] == (("invalid-json",), False))
-
-
-def _framing(good: list[Piece], ending: tuple[str, list[Piece], dict[str, Any]], cuts: list[int] | None) -> Example:
-    rule, pieces, fields = ending
-    step = {"do": "frames.feed", "stream": good + pieces, "cuts": cuts, **fields}
-    step["delivers"] = len(good) + step.pop("more", 0)
-    # The good frames go first on their own, so that a fault in them is not blamed on the ending.
-    alone = {"do": "frames.feed", "stream": good, "cuts": cuts, "delivers": len(good)}
-    checks = [Check(alone, "FRM-2"), Check(step, rule, (), ["frame-limit"] * ("limit" in step))]
-    return Example(checks, None, lambda: (_framing(fewer, ending, cuts) for fewer in without_each(good)))
-
-
-def _writings() -> SearchStrategy[Example]:
-    def writing(text: str) -> Example:
-        step, limit = {"do": "frames.write", "text": text}, ["frame-limit"]
-        checks = [Check(step, "FRM-1"), Check(step | {"slack": 0}, "FRM-12", (), limit)]
-        checks.append(Check(step | {"slack": -1, "refused": ["too-long"]}, "FRM-12", (), limit))
-        letters = "".join(letter for letter in text if letter.isalpha())
-        return Example([*checks, Check(step | {"text": letters, "compact": True}, "FRM-13")])
-
-    return _texts.map(writing)
+    # Damage stays between the quotes, so that it cannot mend or break the rest of an unknown message.
+    for inside in inputs.damaged(compact(text)[1:-1].encode(), number):
+        judgement, _ = judge_body(spelt := b'"%b"' % inside)
+        if not (judgement.free or b'"' in inside or inside.endswith(b"\\")):
+            outcome: dict[str, Any] = {"error": "invalid-json"} if judgement.codes else {"more": 1}
+            checks.append(feed("FRM-8", {"spelt": literal(spelt)}, **outcome))
+    return Example(checks, None, lambda: [_framing([], text, cuts, number), _framing(before, text, [], number)])
 
 
 @st.composite
 def _readings(draw: st.DrawFn) -> Example:
-    side, stream = draw(_sides), []
-    for seq in range(draw(st.integers(1, 3))):
-        sender = draw(sampled_from([_OTHER[side]] * 15 + [side]))
-        message = json.loads(draw(inputs.sentences(_SENDS[sender]))) | {"worker_id": "W1", "seq": seq}
-        stream.append(
-            json.dumps(message, sort_keys=True).encode() if draw(st.booleans()) else compact(message).encode()
-        )
-    any_json = inputs.sentences("body")
-    stream[-1] = draw(inputs.misshapen(message) | inputs.damaged(stream[-1]) | inputs.misshapen(message) | any_json)
-    return _reading(side, stream, draw(_cuts.filter(lambda cuts: cuts is not None)))
+    """Up to two good messages, and then one more in every state of repair."""
+    side = draw(_sides)
+    *before, last = (
+        json.loads(draw(inputs.sentences(_SENDS[_OTHER[side]]))) | {"worker_id": "W1", "seq": seq}
+        for seq in range(draw(st.integers(1, 3)))
+    )
+    backwards = json.loads(draw(inputs.sentences(_SENDS[side]))) | {"worker_id": "W1", "seq": len(before)}
+    spelt = json.dumps(last, sort_keys=True).encode() if draw(st.booleans()) else compact(last).encode()
+    damaged = inputs.damaged(spelt, draw(st.integers(0, 300)))
+    endings = [spelt, compact(backwards).encode(), draw(inputs.sentences("body")), *inputs.misshapen(last), *damaged]
+    good, cuts = [compact(message).encode() for message in before], draw(_cuts)
+    return Example([_reading(side, [*good, ending], cuts) for ending in endings])
 
 
-def _reading(side: Side, stream: list[bytes], cuts: list[int] | None) -> Example:
+def _reading(side: Side, stream: list[bytes], cuts: list[int]) -> Check:
     receiver = Receiver(side)
     step: dict[str, Any] = {"do": "frames.feed", "side": side, "cuts": cuts, "stream": [], "delivers": 0}
     for body in stream:
@@ -115,7 +105,7 @@ def _reading(side: Side, stream: list[bytes], cuts: list[int] | None) -> Example
             step |= {"free": True} if judgement.free else {"error": {"$any": list(judgement.codes)}}
             break
         step["delivers"] += 1
-    return Example([Check(step, judgement.rule, (), ["envelope"])], None, lambda: [_reading(side, stream, [])])
+    return Check(step, judgement.rule, (), _ENVELOPE)
 
 
 @st.composite
@@ -125,10 +115,10 @@ def _sendings(draw: st.DrawFn) -> Example:
         message = json.loads(draw(inputs.sentences(_SENDS[draw(sampled_from([side] * 5 + [_OTHER[side]]))])))
         message["payload"] |= draw(sampled_from([{}] * 5 + [{"colour": 1}]))
         messages.append({key: message[key] for key in ("type", "request_id", "payload")})
-    return _sending(side, messages)
+    return _sending(side, messages, draw(sampled_from([NAN, [NAN], 2**53, {"n": -1e300}])))
 
 
-def _sending(side: Side, messages: list[dict[str, Any]]) -> Example:
+def _sending(side: Side, messages: list[dict[str, Any]], unportable: Any) -> Example:
     connection, written, errors = Connection("W1", side), [], list[Any]()
     for message in messages:
         try:
@@ -139,6 +129,11 @@ def _sending(side: Side, messages: list[dict[str, Any]]) -> Example:
             errors.append({"$not": None})
     args = {"link": {"worker_id": "W1", "side": side}, "messages": messages}
     send = {"do": "frames.send", "args": args, "expect": {"errors": errors}, "save": {"data": "data"}}
-    sent = {"do": "frames.sent", "data": "${data}", "expect": written}
-    checks = [Check(send, "FRM-12", (), ["envelope"]), Check(sent, "FRM-22")]
-    return Example(checks, None, lambda: (_sending(side, fewer) for fewer in without_each(messages) if fewer))
+    event = {"version": 1, "type": "event", "worker_id": "W1", "request_id": "R1", "seq": 0}
+    event["payload"] = {"kind": "k", "data": unportable}
+    checks = [
+        Check(send, "FRM-12", (), _ENVELOPE),
+        Check({"do": "frames.sent", "data": "${data}", "expect": written}, "FRM-22"),
+        Check({"do": "frames.write", "message": event, "refused": ["unencodable"]}, "FRM-19"),
+    ]
+    return Example(checks, None, lambda: (_sending(side, fewer, unportable) for fewer in without_each(messages)))

@@ -1,6 +1,7 @@
 """Bodies from the frame grammar, and ways to damage them."""
 
 import json
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -41,25 +42,23 @@ def sentences(rule: str) -> SearchStrategy[bytes]:
     return from_lark(grammar(), start=rule, explicit=explicit).map(str.encode)
 
 
-@st.composite
-def damaged(draw: st.DrawFn, body: bytes) -> bytes:
-    """With a few bytes put in, taken out or replaced, often at an end or in the last string."""
-    at = draw(sampled_from([0, len(body), body.rfind(b'"')]) | st.integers(0, len(body)))
-    return draw(
-        sampled_from([body[:at] + draw(sampled_from(_DAMAGE)) + body[at + draw(st.integers(0, 1)) :]] * 9 + [b""])
-    )
+def damaged(body: bytes, at: int) -> list[bytes]:
+    """With each kind of damage put in at that offset, or in place of the byte there."""
+    at %= len(body) + 1
+    return [body[:at] + damage + body[at + gap :] for damage in _DAMAGE for gap in (0, 1)]
 
 
-@st.composite
-def misshapen(draw: st.DrawFn, message: dict[str, Any]) -> bytes:
-    """Still JSON, or nearly, with one key of the envelope or the payload added, removed or changed."""
-    message = message | {"payload": dict(message["payload"])}
-    holder = draw(sampled_from([message, message, message["payload"]]))
-    key = draw(sampled_from([*holder, "colour"]))
-    if key == "data":
-        holder[key] = "$data"
-    elif draw(st.integers(0, 5)):
-        holder[key] = draw(sampled_from(_ODD_VALUES))
-    else:
-        holder.pop(key, None)
-    return compact(message).replace('"$data"', draw(sampled_from(_ODD_DATA))).encode()
+def misshapen(message: dict[str, Any]) -> Iterator[bytes]:
+    """Still JSON, or nearly, with one key of the envelope or the payload added, removed or changed in every way."""
+    payloads = (message | {"payload": payload} for payload in _one_key_off(message["payload"]))
+    yield from (compact(changed).encode() for changed in (*_one_key_off(message), *payloads))
+    if "data" in message["payload"]:
+        template = compact(message | {"payload": message["payload"] | {"data": "$data"}})
+        yield from (template.replace('"$data"', data).encode() for data in _ODD_DATA)
+
+
+def _one_key_off(holder: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield holder | {"colour": None}
+    for key in holder:
+        yield {other: value for other, value in holder.items() if other != key}
+        yield from (holder | {key: value} for value in _ODD_VALUES)

@@ -8,9 +8,10 @@ from muster_conformance.fuzz.targets import Check
 class Conversation:
     """Each public method is an action: a whole turn, or the end."""
 
-    def __init__(self, trust: str) -> None:
+    def __init__(self, trust: str, has_defaults: bool) -> None:
         self.checks: list[Check] = []
         self._trust = trust
+        self._has_defaults = has_defaults
         self._texts: list[str] = []
         self._ended: list[dict[str, Any]] = []
         self._step(None, "stage")
@@ -31,7 +32,10 @@ class Conversation:
         self._run(f"count {number}")
         self._ends("SUP-29", "completed")
         for view in views:
-            if number > 10:
+            if number > 10 and self._has_defaults and view == views[1]:
+                newest = [{"data": n} for n in range(number)[-256:]]
+                self._step("SUP-30", "read", args={"view": view}, expect={"events": newest})
+            elif number > 10:
                 self._step("SUP-29", "holds", view=view, at_most=4096)
             else:
                 self._step(

@@ -30,9 +30,20 @@ _some = st.lists(_any, max_size=3)
 _start = st.lists(_tick | tuples(just("stranger"), sampled_from(["wrong", "{}0", "令牌"])), max_size=2)
 _question = st.builds(lambda between, answer: [("ask", 0, True), *between, answer], _some, _answer)
 _turn = st.builds(lambda parts, end: [("run",), *chain(*parts), end], st.lists(_some | _question, max_size=3), _end)
-_stop = sampled_from([[], [("run",)], [("shutdown",)], [("run",), ("shutdown",)]])
+_stop = sampled_from([[], [("run",)], [("shutdown",), ("run",)], [("run",), ("shutdown",)]])
 _last = st.lists(_any | just(("shutdown",)), max_size=3)
-_death = sampled_from([("exit", 0), ("exit", 3), ("finish_and_exit",), ("tick", 8), ("stall",), ("garble",)])
+_death = sampled_from(
+    [
+        ("exit", 0),
+        ("exit", 3),
+        ("finish_and_exit",),
+        ("tick", 8),
+        ("stall",),
+        ("garble",),
+        ("cancel_twice",),
+        ("stop_reading",),
+    ]
+)
 _life = st.builds(
     lambda start, turns, stop, last, death: [*start, *chain(*turns), *stop, *last, death],
     *(_start, st.lists(_turn, min_size=1, max_size=4), _stop, _last, _death),
@@ -55,7 +66,7 @@ def targets(setting: Setting) -> list[Target]:
     doomed = st.builds(_failed_starts, st.integers(0, 4), sampled_from(["a b", "; exit 9", "*"]))
     found = [Target("starts", doomed, "SUP-10", independent=True, batch=3, share=0.1, shrink_seconds=1)]
     if setting.has("test-agent"):
-        conversations = st.builds(_converse, _words, _conversation)
+        conversations = st.builds(_converse, _words, just(setting.has("supervisor-defaults")), _conversation)
         found.append(Target("conversations", conversations, "SUP-11", batch=6, share=0.4, shrink_seconds=4))
     if setting.has("envelope") and setting.has("manual-timers"):
         found.insert(0, Target("lives", _life.map(_live), "SUP-1", batch=25, shrink_seconds=4))
@@ -69,11 +80,13 @@ def _live(actions: list[Action]) -> Example:
     return Example(model.checks, None, lambda: map(_live, without_each(actions)))
 
 
-def _converse(trust: str, actions: list[Action]) -> Example:
-    conversation = Conversation(trust)
+def _converse(trust: str, has_defaults: bool, actions: list[Action]) -> Example:
+    conversation = Conversation(trust, has_defaults)
     for name, *arguments in actions:
         getattr(conversation, name)(*arguments)
-    return Example(conversation.checks, None, lambda: (_converse(trust, fewer) for fewer in without_each(actions)))
+    return Example(
+        conversation.checks, None, lambda: (_converse(trust, has_defaults, fewer) for fewer in without_each(actions))
+    )
 
 
 def _failed_starts(count: int, argument: str) -> Example:

@@ -97,6 +97,16 @@ class Model:
             self._hear("SUP-16", {"type": "cancel_turn", "payload": {"target_request_id": request_id}})
         self._look("SUP-16")
 
+    def cancel_twice(self) -> None:
+        """A port may send the second cancel too, so the connection is not listened to again."""
+        self.cancel(0)
+        if self._handle.turn and self._handle.state == State.RUNNING:
+            self._request("SUP-18", "cancel", {"request_id": self._turn_id(0)}, begin="again")
+            self._look("SUP-18")
+            self.end(0, "cancelled")
+            self.checks.append(Check({"do": "await", "request": "again"}, "SUP-18"))
+        self.exit(0)
+
     def shutdown(self) -> None:
         self._request("SUP-25", "shutdown", {}, begin="shutdown")
         if self._handle.stop(None):
@@ -148,6 +158,15 @@ class Model:
         if not handle.is_final:
             self._write({"message": {}, "keep": 20})
             self.tick(8)
+
+    def stop_reading(self) -> None:
+        """The shutdown's write fails, and a result follows."""
+        self._step(None, "cue", worker=self._name, act="stop_reading")
+        self._request(None, "shutdown", {}, begin="shutdown")
+        self._handle.stop(None)
+        self._look("SUP-35")
+        self._write(self._last_result(), exit=0)
+        self._finish("SUP-35", 0, {})
 
     def finish_and_exit(self) -> None:
         self._write(self._last_result(), exit=0)
