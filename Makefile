@@ -25,7 +25,7 @@ mutants: .venv/installed  ## Prove that the cases catch every planted fault
 
 mutation: .venv/installed  ## Score the cases against mechanical mutants of the core; this is slow
 	$(BIN)/pip install --quiet --editable '.[mutation]'
-	$(BIN)/python tools/bench/mutation/score.py
+	$(BIN)/python tools/bench/mutation/score.py --per-site 2
 
 bench: .venv/installed  ## Measure speed beside the baselines
 	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'

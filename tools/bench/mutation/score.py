@@ -12,6 +12,8 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +41,7 @@ SLOW_SECONDS, MOST_CASES = 0.15, 450
 class Mutant(NamedTuple):
     file: str
     line: int
+    column: int
     lines: range
     operator: str
     occurrence: int
@@ -69,7 +72,13 @@ def mutants(file: str) -> Iterator[Mutant]:
                     text = source.splitlines()[start[0] - 1].strip()
                     repeats[text] += 1
                     key = hashlib.sha256(f"{file} {name} {text} {repeats[text]}".encode()).hexdigest()[:16]
-                    yield Mutant(file, start[0], lines, name, occurrence, key, start[0] not in run_often)
+                    yield Mutant(file, *start, lines, name, occurrence, key, start[0] not in run_often)
+
+
+def sample(file: str, per_site: int | None) -> list[Mutant]:
+    """One operator has up to eleven replacements. This keeps every site, and at each a fixed, arbitrary few."""
+    ordered = sorted(mutants(file), key=lambda mutant: (mutant.line, mutant.column, mutant.key))
+    return [each for _, site in groupby(ordered, attrgetter("line", "column")) for each in islice(site, per_site)]
 
 
 def coverage(cases: list[Case]) -> tuple[dict[str, dict[int, set[str]]], dict[str, float]]:
@@ -108,8 +117,9 @@ def catcher(mutant: Mutant, mutated: str, cases: list[Case]) -> str | None:
 @click.command()
 @click.argument("files", nargs=-1)
 @click.option("--memory", type=click.Path(path_type=Path), help="Skip the mutants that this file lists as caught.")
+@click.option("--per-site", type=int, help="Try at most this many mutants of each operator or number.")
 @click.option("-j", "--jobs", default=2)
-def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
+def main(files: tuple[str, ...], memory: Path | None, per_site: int | None, jobs: int) -> None:
     """Prints each mutant that survives, and the score. FILES are paths inside the core; by default, all."""
     resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))  # some mutants allocate for ever
     cases = {case.id: case for case in load_cases() if not case.golden}
@@ -139,7 +149,7 @@ def main(files: tuple[str, ...], memory: Path | None, jobs: int) -> None:
     outcomes: list[bool] = []
     with ThreadPoolExecutor(jobs) as pool:
         for file in files or [file for file in SOURCES if file not in NOT_SPECIFIED]:
-            outcomes += pool.map(is_caught, mutants(file))
+            outcomes += pool.map(is_caught, sample(file, per_site))
             if memory:
                 memory.write_text(json.dumps(caught))
     click.echo(f"{sum(outcomes)} of {len(outcomes)} mutants caught: {sum(outcomes) / len(outcomes):.1%}")
