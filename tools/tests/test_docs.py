@@ -23,6 +23,11 @@ def test_a_pages_commands_run_in_order(tmp_path, page):
     assert "passed" in finished.stdout
 
 
+def test_the_readmes_failure_is_what_the_command_prints(muster):
+    command, *shown = re.search(r"```console\n\$ (.*?)\n```", (ROOT / "README.md").read_text(), re.S)[1].split("\n")
+    assert muster(*command.split()[1:]).stdout.splitlines()[:-1] == shown[:-1]
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("spec/*.md")]:
