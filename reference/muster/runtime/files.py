@@ -15,7 +15,6 @@ from muster.core.table import Table
 MAX_TABLE_BYTES = 512 << 20
 
 _STEM_BYTES = 224  # leaves room for the suffix in a name of 255 bytes
-_TEMPORARY = re.compile(r"(.*)\.tmp-([0-9]+)-[^.]+", re.DOTALL)
 
 
 def read_table(path: Path) -> Table:
@@ -85,8 +84,8 @@ def blaming(path: str) -> Iterator[None]:
 
 def writer_of(name: str, original: str) -> int | None:
     """The pid in `name`, if that is the name of a temporary file for `original`."""
-    found = _TEMPORARY.fullmatch(name)
-    return parse_pid(found[2]) if found and found[1] == original else None
+    found = re.match(rf"{re.escape(original)}\.tmp-([0-9]+)-", name)
+    return parse_pid(found[1]) if found else None
 
 
 def write_all(file: FileIO, data: bytes) -> None:
