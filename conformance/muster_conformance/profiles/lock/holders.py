@@ -6,6 +6,7 @@ import os
 import socket
 import stat
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,22 +14,27 @@ from pathlib import Path
 from typing import Any, Literal
 
 from muster_conformance.errors import Mismatch, Skip
-from muster_conformance.scene import Scene
+from muster_conformance.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
 
 LOCK = "${path}.lock"
 _STRANGER = 1234, 5678
+_HEADLESS = """
+import ctypes, os, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
 
 
 @step("lock.hold")
 class Hold(Step):
     """Takes the lock, as soon as it is free, for a process that stays alive. Or puts `content` in it, dates it
-    `age_ms` ago, and keeps a `flock` on it.
+    `age_ms` ago, and keeps a `flock` of that kind on it.
     """
 
     content: str | None = None
     age_ms: int = 0
-    flock: bool = False
+    flock: Literal["exclusive", "shared"] | None = None
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
@@ -38,7 +44,7 @@ class Hold(Step):
         file = scene.cleanup.enter_context(draft.open("wb", buffering=0))
         file.write(content)
         if self.flock:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_SH if self.flock == "shared" else fcntl.LOCK_EX)
         os.utime(draft, (time.time() - self.age_ms / 1000,) * 2)
 
         def is_taken() -> bool:
@@ -50,7 +56,8 @@ class Hold(Step):
             raise Mismatch(f"the port does not let go of {path.name}")
         draft.unlink()
         scene.remembered[str(path)] = content
-        scene.transcript.note(f"create {path}, {self.age_ms / 1000:g} s old" + ", under flock" * self.flock, content)
+        flock = f", with its flock {self.flock}" if self.flock else ""
+        scene.transcript.note(f"create {path}, {self.age_ms / 1000:g} s old{flock}", content)
 
 
 @step("lock.release")
@@ -67,9 +74,29 @@ class Release(Step):
         scene.transcript.note(f"release {path}")
 
 
+@step("lock.token")
+class Token(Step):
+    """Checks that a lock names the adapter `on`, and has a token that no earlier `lock.token` has seen."""
+
+    on: str = MAIN
+    path: str = LOCK
+
+    def run(self, scene: Scene) -> None:
+        name, content = scene.path(self.path).name, (scene.read(self.path) or b"").decode("latin-1")
+        scene.expect({"$regex": f"{scene.adapters[self.on].greeting.pid}\t[^\t\n]*\t[^\t\n]+\n?"}, content, name)
+        token, seen = content.split("\t")[2].rstrip("\n").partition(",")[0], scene.part(_tokens)
+        if token in seen:
+            raise Mismatch(f"{name} has the token {token!r}, and so had an earlier lock file")
+        seen.add(token)
+
+
+def _tokens(_: Scene) -> set[str]:
+    return set()
+
+
 @step("lock.backdate")
 class Backdate(Step):
-    """Dates everything in the folder an hour back."""
+    """Dates everything in the folder an hour back, to the same instant each time."""
 
     def run(self, scene: Scene) -> None:
         backdate(scene)
@@ -78,8 +105,12 @@ class Backdate(Step):
 def backdate(scene: Scene) -> None:
     for path in scene.path(".").rglob("*"):
         with suppress(FileNotFoundError):
-            os.utime(path, (time.time() - 3600,) * 2, follow_symlinks=False)
+            os.utime(path, (scene.part(_an_hour_ago),) * 2, follow_symlinks=False)
     scene.transcript.note("date every file an hour back")
+
+
+def _an_hour_ago(_: Scene) -> float:
+    return time.time() - 3600
 
 
 @step("lock.mode")
@@ -97,7 +128,8 @@ class Mode(Step):
             scene.expect(self.expect, f"{mode:03o}", f"the mode of {path.name}")
         else:
             path.chmod(int(self.set, 8))
-            scene.cleanup.callback(path.chmod, mode)
+            if path.is_dir():  # or it could not be emptied afterwards
+                scene.cleanup.callback(path.chmod, mode)
             scene.transcript.note(f"chmod {self.set} {path}")
 
 
@@ -122,19 +154,23 @@ class Chown(Step):
 @step("lock.process")
 class Bystander(Step):
     """Brings a process of the suite's own to `state`, and sets `${holder.pid}`. With `identify`, it also sets
-    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}`, `${holder.start}` and `${main.start}`.
+    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}`, `${holder.start}` and `${main.start}`. A `headless`
+    one has lost its main thread, and lives on in another. Any other can have a `name`.
     """
 
-    state: Literal["alive", "zombie", "dead"] = "alive"
+    state: Literal["alive", "headless", "zombie", "dead"] = "alive"
+    name: str | None = None
     identify: bool = False
 
     def run(self, scene: Scene) -> None:
-        process = scene.part(_bystander)
+        process = _headless(scene) if self.state == "headless" else scene.part(_bystander)
+        if self.name:
+            _rename(scene, process, self.name)
         scene.variables["holder.pid"] = process.pid
         if self.identify or self.state == "zombie":
             scene.variables |= {f"holder.{name}": value for name, value in identity(process.pid).items()}
             scene.variables["main.start"] = identity(scene.variables["main.pid"])["start"]
-        if self.state != "alive":
+        if self.state in ("zombie", "dead"):
             process.kill()
         if self.state == "zombie":
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
@@ -143,11 +179,37 @@ class Bystander(Step):
         scene.transcript.note(f"process {process.pid} is {self.state}")
 
 
-def _bystander(scene: Scene) -> "subprocess.Popen[bytes]":
+def _spawn(scene: Scene, *command: str) -> "subprocess.Popen[bytes]":
     # Its input ends with the suite, so it cannot outlive it.
-    process = scene.cleanup.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+    process = scene.cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0))
     scene.cleanup.callback(process.kill)
     return process
+
+
+def _bystander(scene: Scene) -> "subprocess.Popen[bytes]":
+    # Only a process itself may change its name.
+    return _spawn(scene, "sh", "-c", 'while read -r name; do printf %s "$name" > /proc/self/comm; done')
+
+
+def _headless(scene: Scene) -> "subprocess.Popen[bytes]":
+    process = _spawn(scene, sys.executable, "-I", "-S", "-c", _HEADLESS)
+    _await_stat(scene, process.pid, ") Z ")
+    if process.poll() is not None:
+        raise Skip("a process does not outlive its main thread here")
+    return process
+
+
+def _rename(scene: Scene, process: "subprocess.Popen[bytes]", name: str) -> None:
+    assert process.stdin
+    identity(process.pid)  # skips where there is no /proc
+    process.stdin.write(f"{name}\n".encode())
+    _await_stat(scene, process.pid, f"({name})")
+
+
+def _await_stat(scene: Scene, pid: int, text: str) -> None:
+    path = Path(f"/proc/{pid}/stat")
+    if not (path.exists() and watch(scene, lambda: text.encode() in path.read_bytes(), scene.launcher.timeout)):
+        raise Skip(f"this system does not show {text!r} in {path}")
 
 
 def identity(pid: int) -> dict[str, str]:

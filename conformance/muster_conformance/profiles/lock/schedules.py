@@ -24,12 +24,12 @@ def _tracers(_: Scene) -> dict[str, Tracer]:
 @step("lock.trace")
 class Trace(Step):
     """Starts the adapter `on` under strace. At its `nth` call of the kind `at`, it is held, is killed, or gets that
-    error. `break` is an unlink or rename of the lock, and `read` a read of the table.
+    error from then on. `break` is an unlink or rename of the lock, and `read` a read of the table.
     """
 
     on: str
     at: Point | None = None
-    then: Literal["hold", "kill", "EPERM", "EINVAL", "EIO", "ENOSPC"] = "hold"
+    then: Literal["hold", "kill", "EPERM", "EINVAL", "EIO", "ENOENT", "ENOSPC"] = "hold"
     nth: int = 1
 
     def run(self, scene: Scene) -> None:
@@ -66,7 +66,7 @@ class Begin(Step):
                 raise
             scene.kill(self.on)
             history.note(self.on, "gets SIGKILL")
-        if tracer and write.result is not None and not any(TABLE in call.rest for call in tracer.calls()):
+        if tracer and write.result is not None and not tracer.sees_port():
             raise Skip("strace does not see the port's calls; it may run in a container")
         if is_held():
             history.note(self.on, "is held there")
@@ -77,7 +77,7 @@ class Begin(Step):
 
 @step("lock.resume")
 class Resume(Step):
-    """Lets `on` go on from where it is held, and waits for its answer."""
+    """Lets `on` go on from where it is held, and waits for its answer. Its calls fail no longer."""
 
     on: str = MAIN
 
@@ -132,18 +132,17 @@ class Struck(Step):
 
 @step("lock.answer")
 class Answer(Step):
-    """Checks that the last write of `on` was refused with one of these codes."""
+    """Checks that the last write of `on` was refused with one of these codes or, with none, was acknowledged."""
 
-    refused: list[str]
+    refused: list[str] = []
     on: str = MAIN
 
     def run(self, scene: Scene) -> None:
         history = scene.part(History)
         history.finish(write := history.latest(self.on))
-        if write.refusal not in self.refused:
-            history.fail(
-                f"expected the refusal {' or '.join(self.refused)}, got {describe(write.pending.reply)}", write
-            )
+        if not (write.refusal in self.refused if self.refused else write.result is not None):
+            wanted = f"the refusal {' or '.join(self.refused)}" if self.refused else "a result"
+            history.fail(f"expected {wanted}, got {describe(write.pending.reply)}", write)
 
 
 @step("lock.calls")
@@ -180,20 +179,23 @@ def is_synced(file: str, calls: list[Call]) -> bool:
 @step("lock.confine")
 class Confine(Step):
     """Starts the adapter `on` so that it cannot write more than `file_blocks` of 512 bytes to a file, as on a full
-    disk. Without that, it is started so that modes bind it even if it is root.
+    disk, or with an octal `umask`. With neither, it is started so that modes and owners bind it even if it is root.
     """
 
     on: str
     file_blocks: int | None = None
+    umask: str | None = None
 
     def run(self, scene: Scene) -> None:
         wrapper = []
         if self.file_blocks is not None:
             wrapper = ["sh", "-c", f'trap "" XFSZ; ulimit -f {self.file_blocks}; exec "$@"', "sh"]
+        elif self.umask:
+            wrapper = ["sh", "-c", f'umask {int(self.umask, 8):o}; exec "$@"', "sh"]
         elif os.geteuid() == 0:
             if not shutil.which("setpriv"):
                 raise Skip("modes do not bind root, and setpriv is not installed")
-            powers = "-dac_override,-dac_read_search"
+            powers = "-chown,-dac_override,-dac_read_search"
             wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
         try:
             scene.start(self.on, env=PLAIN_RUNTIME, wrapper=wrapper)

@@ -13,7 +13,7 @@ from muster_conformance.errors import AdapterBroke, Skip
 from muster_conformance.profiles.lock.history import Event, History
 from muster_conformance.scene import TABLE, Scene
 
-Point = Literal["probe", "break", "link", "read", "sync", "rename", "unlink"]
+Point = Literal["probe", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
 
 # x86-64 has each of these; Arm has only those that end in `at`.
 RENAMES = "rename", "renameat", "renameat2"
@@ -25,8 +25,10 @@ CALLS: dict[Point, tuple[str, ...]] = {
     "probe": ("kill",),
     "break": UNLINKS + RENAMES,
     "link": ("link", "linkat"),
+    "flock": ("flock",),
     "read": ("read", "readv", "pread64", "preadv", "preadv2"),
     "sync": SYNCS,
+    "folder-sync": SYNCS,
     "rename": RENAMES,
     "unlink": UNLINKS,
 }
@@ -101,6 +103,9 @@ class Tracer:
                 return call
         return None
 
+    def sees_port(self) -> bool:
+        return any(TABLE in call.rest or self._scene.path(".").name in call.files for call in self.calls())
+
     def let_go(self) -> None:
         self.is_holding = False
         self._scene.adapters[self._name].signal_leader(signal.SIGKILL)
@@ -124,4 +129,6 @@ def _paths(scene: Scene, at: Point | None) -> list[Path]:
     table = scene.path(TABLE)
     if at == "break":
         return [scene.path(f"{TABLE}.lock"), *(path for path in table.parent.rglob("*") if path != table)]
+    if at == "folder-sync":
+        return [table.parent]
     return [table] if at == "read" else []
