@@ -13,11 +13,14 @@ from muster_conformance.text import show_bytes
 
 @step("write")
 class Write(Step):
-    """Creates each file in `files` and each folder in `folders`, and links each name in `links` to its target."""
+    """Creates each file in `files` and each folder in `folders`, and links each name in `links` to its target. With
+    `relative`, a link spells the way there from its own folder.
+    """
 
     files: dict[str, str] = {}
     folders: list[str] = []
     links: dict[str, str] = {}
+    relative: bool = False
 
     def run(self, scene: Scene) -> None:
         for name in [*self.files, *self.links]:
@@ -28,8 +31,9 @@ class Write(Step):
         for name, content in self.files.items():
             scene.write(name, content)
         for name, target in self.links.items():
-            scene.path(name).symlink_to(scene.path(target))
-            scene.transcript.note(f"link {scene.path(name)} to {scene.path(target)}")
+            link, way = scene.path(name), str(scene.path(target))
+            link.symlink_to(os.path.relpath(way, link.parent) if self.relative else way)
+            scene.transcript.note(f"link {link} to {link.readlink()}")
 
 
 @step("remove")
