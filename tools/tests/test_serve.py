@@ -1,5 +1,6 @@
 """`muster serve` and `muster workers`, with real processes."""
 
+import asyncio
 import os
 import random
 import re
@@ -16,6 +17,8 @@ import psutil
 import pytest
 
 from muster import parse_table
+from muster.runtime.server import host
+from muster.runtime.server.seat import Program
 
 # A worker that runs its brief as a script, so that each test can say how it behaves.
 SCRIPTED = "--", "sh"
@@ -62,6 +65,37 @@ def test_a_brief_is_only_stdin_and_the_token_is_not_passed_on(serve):
     assert server.row("W1").status == "DONE"
     server.token = "wrong"
     assert server.ask("/workers")["code"] == "bad-token"
+
+
+def test_a_client_without_the_servers_token_is_told_so_and_a_bad_one_is_not_echoed(serve, muster):
+    server = serve(MUSTER_TOKEN="secret")
+    assert "set MUSTER_TOKEN to the token" in muster("workers", "--base", server.base, "list").stderr
+    refused = muster("workers", "--base", server.base, "list", env={"MUSTER_TOKEN": "secret\nmore"})
+    assert refused.stderr == "muster: MUSTER_TOKEN does not hold a token: it has to be one line of printable ASCII\n"
+
+
+def test_a_reply_at_the_limit_is_reported_whole_even_if_the_results_were_cleared_away(serve):
+    server = serve(*SCRIPTED)
+    server.ask("/spawn", wid="W1", brief="rmdir run*/results && yes | head -c 1000000")
+    assert "_DONE OK" in server.receipt("W1")
+    [report] = (server.base / "results").glob("*.md")
+    assert report.read_text("utf-8").endswith("## Reply\n\n" + "y\n" * 500_000 + "\n")
+
+
+def test_the_session_that_is_forgotten_is_the_one_that_finished_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "REMEMBERED", 1)
+
+    async def scenario():
+        sessions = host.ProcessHost(tmp_path, Program(["cat"]), ["standard"], 2, lambda *_: asyncio.sleep(0))
+        older, newer = [(await sessions.create(None, None, None)).session for _ in range(2)]
+        for session in newer, older:
+            await sessions.prompt(session, "work")
+            await sessions.seats[session].driver
+        await sessions.create(None, None, None)
+        await sessions.close()
+        return older in sessions.seats, newer in sessions.seats
+
+    assert asyncio.run(scenario()) == (True, False)
 
 
 def test_a_bad_worker_fails_alone_with_the_reason_in_its_row(serve):
@@ -121,6 +155,7 @@ def test_an_operator_approves_rejects_sends_follows_and_deletes(serve, workers):
 
     assert server.ask("/archive", wid="W1")["ok"]
     assert (workers("list").stdout, "W1·" in workers("list", "--archived").stdout) == ("", True)
+    assert server.ask("/workers?archived=false")["workers"] == []
     assert "its process has ended" in workers("send", "W1", "more").stderr
     assert workers("delete", "W1").returncode == 0
     assert os.listdir(server.base / "sessions") == []

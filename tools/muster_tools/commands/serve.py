@@ -86,9 +86,8 @@ def command(
 
 def _token(base: Path) -> tuple[str, str]:
     """The token, and how a shell gets at it without our printing it."""
-    # Taken out of the environment, which workers inherit.
-    if given := os.environ.pop(access.TOKEN_VARIABLE, ""):
-        return access.usable_token(given, access.TOKEN_VARIABLE), f"${access.TOKEN_VARIABLE}"
+    if given := access.given_token():
+        return given, f"${access.TOKEN_VARIABLE}"
     access.ensure_token(base)
     return access.stored_token(base), f"$(cat {shlex.quote(str(base / access.TOKEN_FILE))})"
 

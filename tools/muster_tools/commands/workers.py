@@ -1,7 +1,6 @@
 """`muster workers`"""
 
 import json
-import os
 import sys
 import time
 from contextlib import closing
@@ -32,7 +31,7 @@ class Servers:
         self._base, self.urls = base, access.live_servers(base)
         if not self.urls:
             raise SuiteError(f"no server is running on {base}; start one with `muster serve --base {base}`")
-        self._token = os.environ.get(access.TOKEN_VARIABLE, "").strip() or access.stored_token(base)
+        self._token = access.given_token() or access.stored_token(base)
 
     def url_for(self, wid: str | None) -> str:
         row = FileStore(self._base / "registry.tsv").read().find(wid) if wid else None
@@ -81,7 +80,7 @@ def _servers() -> Servers:
 def list_workers(archived: bool) -> None:
     """List the workers, newest first, and the plans that wait for approval."""
     servers = _servers()
-    answers = [servers.ask(routes.WORKERS, url, archived="yes" if archived else None) for url in servers.urls.values()]
+    answers = [servers.ask(routes.WORKERS, url, archived=json.dumps(archived)) for url in servers.urls.values()]
     for worker in answers[0]["workers"]:
         click.echo(visible(f"{worker['status']:<12}  {worker['startedAt']}  {worker['title']}"))
     for waiting in (waiting for answer in answers for waiting in answer["approvals"]):

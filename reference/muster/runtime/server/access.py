@@ -16,6 +16,12 @@ TOKEN_VARIABLE = "MUSTER_TOKEN"
 TOKEN_FILE = "token"
 
 
+def given_token() -> str | None:
+    """The token in the environment. It is taken out of there, since workers would inherit it."""
+    text = os.environ.pop(TOKEN_VARIABLE, "")
+    return _usable_token(text, TOKEN_VARIABLE) if text else None
+
+
 def ensure_token(base: Path) -> None:
     """Makes the folder's token, unless it has one. Servers that start together all end up with the same."""
     with temporary_beside(str(base / TOKEN_FILE), 0o600) as draft, suppress(FileExistsError):
@@ -26,13 +32,15 @@ def ensure_token(base: Path) -> None:
 
 def stored_token(base: Path) -> str:
     file = base / TOKEN_FILE
+    if not file.exists():
+        raise OSError(f"there is no {file}; set {TOKEN_VARIABLE} to the token with which the server was started")
     status = file.stat()
     if stat.S_IMODE(status.st_mode) & 0o077 or os.geteuid() not in (0, status.st_uid):
         raise PermissionError(f"{file} is open to other users, so it is no secret; remove it to get a new token")
-    return usable_token(file.read_text("utf-8-sig", "replace"), str(file))
+    return _usable_token(file.read_text("utf-8-sig", "replace"), str(file))
 
 
-def usable_token(text: str, source: str) -> str:
+def _usable_token(text: str, source: str) -> str:
     token = text.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise OSError(f"{source} does not hold a token: it has to be one line of printable ASCII")

@@ -1,18 +1,19 @@
-"""Makes any command a worker: `python -m muster.runtime.server.command_worker COMMAND…`.
+"""Makes any command a worker: `python -m muster.runtime.server.command_worker REPLY_FILE COMMAND…`.
 
 Each turn runs the command once. The turn's text is its stdin, its stdout is the reply, and its exit status the
-outcome. The command shares this process's group, so it dies with it, and with the supervisor.
+outcome. The reply is left in a file, since with JSON's escapes it might not fit in a frame. The command shares this
+process's group, so it dies with it, and with the supervisor.
 """
 
 import asyncio
 import codecs
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from muster.runtime.worker import Turn, run_worker
 
 STDIN, STDOUT, STDERR = 0, 1, 2
-# A reply has to fit in one frame.
 MAX_BYTES = {STDOUT: 1_000_000, STDERR: 16_000_000}
 # Something that the command left running may hold its pipes open for ever.
 _DRAIN_SECONDS = 1
@@ -45,7 +46,7 @@ class _Run(asyncio.SubprocessProtocol):
 
 
 async def run_command(turn: Turn) -> str:
-    command = sys.argv[1:]
+    reply_file, *command = sys.argv[1:]
     try:
         process, run = await asyncio.get_running_loop().subprocess_exec(lambda: _Run(turn), *command)
     except OSError as error:
@@ -66,9 +67,11 @@ async def run_command(turn: Turn) -> str:
         last_words = run.printed[STDERR][-2000:].decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(f"the command {ending}: {last_words}".removesuffix(": "))
     try:
-        return run.printed[STDOUT].decode()
+        run.printed[STDOUT].decode()
     except UnicodeDecodeError as error:
         raise RuntimeError(f"the command's output is not UTF-8, at byte {error.start}") from None
+    Path(reply_file).write_bytes(run.printed[STDOUT])
+    return ""
 
 
 if __name__ == "__main__":

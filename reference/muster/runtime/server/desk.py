@@ -47,7 +47,7 @@ class Desk:
 
     async def _workers(self, listing: routes.Listing) -> routes.Workers:
         listed = await self._dispatcher.list_workers(m.ListWorkers(all=True))
-        hidden = set() if listing.archived else self._host.archived()
+        hidden = set() if listing.archived == "true" else self._host.archived()
         approvals = [
             routes.Waiting(seat.wid, approval.approval_id, approval.plan)
             for seat in self._host.seats.values()
@@ -85,7 +85,7 @@ class Desk:
             raise Refusal("busy", f"{wid} has no turn under way")
         return handle, handle.turn.request_id
 
-    async def _receipts(self, target: m.Target) -> routes.Receipts:
+    async def _receipts(self, target: routes.AnyWorker) -> routes.Receipts:
         wanted = re.compile(rf"\S+ WORKER_{re.escape(target.wid) if target.wid else '[^ ]+'}_(?:DONE|FAILED) ")
 
         def read() -> list[str]:

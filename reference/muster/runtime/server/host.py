@@ -16,11 +16,13 @@ from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.errands import Errands
 from muster.runtime.logs import Log
 from muster.runtime.server.seat import LOG, Program, Seat
-from muster.runtime.supervisor import Outcome, Supervisor
+from muster.runtime.supervisor import Outcome, Supervisor, Timing
 
 # How many finished sessions stay addressable. The table and the logs remember the rest.
 REMEMBERED = 500
 _MAILBOX_CAP = 100
+# A whole cap of workers may be starting at once, on a few cores.
+_TIMING = Timing(start_ms=60_000)
 
 Conclude = Callable[[Seat, str, Outcome], Awaitable[None]]
 
@@ -36,7 +38,7 @@ class ProcessHost:
         # Servers share a table, and are restarted, so each run has ids of its own.
         self._sessions = engine.Sessions(f"session-{secrets.token_hex(4)}-")
         self._mailbox = Mailbox(_MAILBOX_CAP)
-        self._supervisor = Supervisor()
+        self._supervisor = Supervisor(_TIMING)
         self._errands = Errands()
         self._awaited: list[str] = []
 
@@ -184,6 +186,8 @@ class ProcessHost:
                     self._mailbox.purge(seat.id)
         finally:
             seat.driver = None
+            if self.seats.pop(seat.id, None):  # a seat's age counts from its last turn, however long that took
+                self.seats[seat.id] = seat
 
     def _can_go_on(self, seat: Seat) -> bool:
         """A new process would silently lack the old one's history."""

@@ -1,6 +1,6 @@
 """The routes that a server adds to the dispatcher's, as data that its clients share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -11,9 +11,7 @@ OPERATOR = "session-operator"
 
 
 class Listing(m.Arguments, frozen=True):
-    """`archived` is any text, to list archived workers too."""
-
-    archived: str | None = None
+    archived: Literal["true", "false"] = "false"
 
 
 class Waiting(msgspec.Struct, frozen=True, rename="camel"):
@@ -46,6 +44,10 @@ class Cancelled(m.Answer, frozen=True, kw_only=True):
     outcome: str
 
 
+class AnyWorker(m.Arguments, frozen=True):
+    wid: str | None = None
+
+
 class Receipts(m.Answer, frozen=True, kw_only=True):
     receipts: list[str]
 
@@ -68,5 +70,5 @@ MESSAGE = Route("POST", "/message", "Gives a worker one more turn.", Mail, m.Ans
 APPROVE = Route("POST", "/approve", "Approves a plan.", Decision, m.Answer)
 REJECT = Route("POST", "/reject", "Rejects a plan, with feedback.", Decision, m.Answer)
 CANCEL = Route("POST", "/cancel", "Cancels a worker's turn.", Worker, Cancelled)
-RECEIPTS = Route("GET", "/receipts", "Reads the receipts, or one worker's.", m.Target, Receipts)
+RECEIPTS = Route("GET", "/receipts", "Reads the receipts, or one worker's.", AnyWorker, Receipts)
 OUTPUT = Route("GET", "/output", "Reads what a worker has printed.", Place, Output)

@@ -31,11 +31,12 @@ class Program(msgspec.Struct, frozen=True):
     def keeps_history(self) -> bool:
         return self.speaks_frames or not self.command
 
-    @property
-    def launched(self) -> Sequence[str]:
+    def launched(self, reply_file: Path) -> Sequence[str]:
         if not self.command:
             return *_PYTHON, "muster.runtime.server.demo_worker"
-        return self.command if self.speaks_frames else (*_PYTHON, "muster.runtime.server.command_worker", *self.command)
+        if self.speaks_frames:
+            return self.command
+        return *_PYTHON, "muster.runtime.server.command_worker", str(reply_file), *self.command
 
 
 class Seat:
@@ -52,6 +53,7 @@ class Seat:
         self.driver: asyncio.Future[None] | None = None
         self.handle: WorkerHandle | None = None
         self._usage = Usage()
+        self._reply_file = folder.absolute() / "reply"
 
     @property
     def has_process(self) -> bool:
@@ -76,12 +78,18 @@ class Seat:
                 self.handle = supervisor.spawn(self._launch(program))
             assert self.handle
             outcome = await self._follow_turn(self.handle, text, program.turn_seconds)
-        except Refusal as refusal:
-            outcome = Outcome("lost", str(refusal))
-        # A command's reply was logged as it was printed.
-        is_logged = outcome.kind == "completed" and not program.keeps_history
-        self._log(f"\n[turn {outcome.kind}]{'' if is_logged else ' ' + outcome.text}\n")
+            if outcome.kind == "completed" and not program.keeps_history:
+                return self._take_commands_reply()
+        except (OSError, Refusal) as trouble:
+            outcome = Outcome("lost", str(trouble))
+        self._log(f"\n[turn {outcome.kind}] {outcome.text}\n")
         return outcome
+
+    def _take_commands_reply(self) -> Outcome:
+        reply = self._reply_file.read_bytes().decode(errors="replace")
+        self._reply_file.unlink()
+        self._log("\n[turn completed]\n")  # the reply was logged as it was printed
+        return Outcome("completed", reply)
 
     async def _follow_turn(self, handle: WorkerHandle, text: str, seconds: float | None) -> Outcome:
         await handle.ready()
@@ -98,8 +106,8 @@ class Seat:
     def _launch(self, program: Program) -> Launch:
         facts = {"wid": self.wid, "session": self.id, "preset": self.preset, **self.model}
         env = {f"MUSTER_{name.upper()}": value for name, value in facts.items()}
-        log = self.folder / "process.log"
-        return Launch(program.launched, trust={"preset": self.preset}, cwd=self.workspace, env=env, log=log)
+        command, log = program.launched(self._reply_file), self.folder / "process.log"
+        return Launch(command, trust={"preset": self.preset}, cwd=self.workspace, env=env, log=log)
 
     async def _record(self, view: View) -> None:
         async for event in view:

@@ -60,6 +60,7 @@ class Server:
         base = self._dispatcher.base
         try:
             if row := (await self._dispatcher.ledger.read()).find(seat.wid):
+                base.results.mkdir(exist_ok=True)
                 report = receipts.report(row, brief, reply, error).encode()
                 await asyncio.to_thread(replace_file, base.results / receipts.report_name(row), report)
         except (OSError, Refusal) as trouble:
