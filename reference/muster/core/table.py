@@ -62,7 +62,7 @@ class Table:
     def occupied_wids(self) -> list[str]:
         """The first field of every line, since an unreadable line also holds its wid."""
         fields = _FIRST_FIELDS.findall(b"".join((b"\n", memoryview(self._data)[self._start :])))
-        return [field.rstrip(b" \r").decode(errors="replace") for field in fields]
+        return [field.rstrip(" \r") for field in b"\n".join(fields).decode(errors="replace").split("\n")]
 
     def append(self, *rows: Row) -> "Table":
         ends_a_line = len(self._data) == self._start or self._data.endswith(b"\n")
