@@ -24,7 +24,8 @@ def _tracers(_: Scene) -> dict[str, Tracer]:
 @step("lock.trace")
 class Trace(Step):
     """Starts the adapter `on` under strace. At its `nth` call of the kind `at`, it is held, is killed, or gets that
-    error from then on. `break` is an unlink or rename of the lock, and `read` a read of the table.
+    error from then on. `break` is an unlink or rename of the lock, `read` a read of the table, and `proc` the
+    opening of `/proc/${holder.pid}/stat`.
     """
 
     on: str

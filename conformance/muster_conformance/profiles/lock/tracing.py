@@ -13,7 +13,7 @@ from muster_conformance.errors import AdapterBroke, Skip
 from muster_conformance.profiles.lock.history import Event, History
 from muster_conformance.scene import TABLE, Scene
 
-Point = Literal["probe", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
+Point = Literal["probe", "proc", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
 
 # x86-64 has each of these; Arm has only those that end in `at`.
 RENAMES = "rename", "renameat", "renameat2"
@@ -23,6 +23,7 @@ SYNCS = "fsync", "fdatasync"
 WRITES = "write", "writev", "pwrite64", "pwritev", "pwritev2"
 CALLS: dict[Point, tuple[str, ...]] = {
     "probe": ("kill",),
+    "proc": OPENS,
     "break": UNLINKS + RENAMES,
     "link": ("link", "linkat"),
     "flock": ("flock",),
@@ -129,6 +130,8 @@ def _paths(scene: Scene, at: Point | None) -> list[Path]:
     table = scene.path(TABLE)
     if at == "break":
         return [scene.path(f"{TABLE}.lock"), *(path for path in table.parent.rglob("*") if path != table)]
+    if at == "proc":
+        return [Path(scene.fill("/proc/${holder.pid}/stat"))]
     if at == "folder-sync":
         return [table.parent]
     return [table] if at == "read" else []
