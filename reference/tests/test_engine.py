@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import weakref
+from itertools import pairwise
 
 import jsonschema
 import pytest
@@ -253,7 +254,8 @@ def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agen
         return sys.getallocatedblocks()
 
     sizes = [blocks_after(name) for name in "ABCD"]
-    assert sizes[-1] - sizes[1] < 500  # of 1,000 workers, each would leave at least one block
+    # A leak adds a block for each of 500 workers in every cycle. What a pool's thread still holds comes and goes.
+    assert min(after - before for before, after in pairwise(sizes)) < 250
     assert len(store.read().rows) == 2000
     assert store.writes < 20
 

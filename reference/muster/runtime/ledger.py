@@ -126,10 +126,13 @@ class Ledger:
         return outcomes
 
     def _rehearse(self, revisions: list[Revision]) -> tuple[Table, Outcomes]:
+        before = self._last_seen
         try:
             table = self._store.read()
         except OSError:
             table = self._last_seen
+        if self._last_seen is before:  # or else a write has ended meanwhile, and knows better
+            self._last_seen = table
         return revise(table, revisions)
 
 

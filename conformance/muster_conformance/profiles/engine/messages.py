@@ -126,7 +126,7 @@ class Receive(Message):
 
 @request("engine.abort")
 class Abort(Message):
-    """Aborts the wait of that name."""
+    """Aborts the wait of that name, which may have ended already."""
 
     name: str
 

@@ -64,9 +64,10 @@ export class Engine {
     return ownerLiveness(row, this.self, this.#probe);
   }
 
-  /** ENG-32 */
-  isRunning(session) {
-    return this.#drivers.has(session) || this.#launching.has(session);
+  /** ENG-32, ENG-49 */
+  isRunning(row) {
+    const session = row.get("sess");
+    return this.#drivers.get(session)?.row.wid === row.wid || this.#launching.has(session);
   }
 
   hasBrief(wid) {
@@ -170,7 +171,7 @@ export class Engine {
     this.#launching.delete(id);
     if (outcome.refusal) return outcome;
     this.#tasks.set(task.wid, task);
-    this.sessions.add({ id, title: sessionTitle(task.wid, task.name), workspace: task.workspace });
+    this.sessions.add({ id, title: sessionTitle(task.wid, task.name), workspace: task.workspace, wid: task.wid });
     if (driven && !this.isShutDown) {
       const driver = new Driver(this, task, outcome.result);
       this.#drivers.set(id, driver);
@@ -193,7 +194,7 @@ export class Engine {
       this.sessions.retire(id);
       const mayBeAnothers = !this.isForThisHost(row) || shared.has(id) || this.sessions.has(id);
       if (!this.sessions.isNumbered(id) || mayBeAnothers || this.ownerOf(row) === "alive") continue;
-      this.sessions.add({ id, title: sessionTitle(row.wid, row.get("title")), workspace: row.get("ws") });
+      this.sessions.add({ id, title: sessionTitle(row.wid, row.get("title")), workspace: row.get("ws"), wid: row.wid });
       this.#adopted.add(id);
     }
   }

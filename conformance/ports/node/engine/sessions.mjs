@@ -1,4 +1,4 @@
-// The sessions that can be addressed, each as `{ id, title, workspace }`, and the ids of new ones.
+// The sessions that can be addressed, each as `{ id, title, workspace, wid }`, and the ids of new ones.
 
 export class Sessions {
   #byId = new Map();
@@ -25,14 +25,19 @@ export class Sessions {
     return `${this.#prefix}${this.#next++}`;
   }
 
-  add({ id = this.newId(), title = null, workspace = null }) {
+  add({ id = this.newId(), title = null, workspace = null, wid = null }) {
     this.retire(id);
-    this.#byId.set(id, { id, title, workspace });
+    this.#byId.set(id, { id, title, workspace, wid });
     return id;
   }
 
   has(id) {
     return this.#byId.has(id);
+  }
+
+  /** Whether the session that `row` names was made or adopted for it (ENG-49). */
+  serves(row) {
+    return this.#byId.get(row.get("sess"))?.wid === row.wid;
   }
 
   remove(id) {

@@ -44,7 +44,7 @@ export class Watchdog {
     const judge = (row) =>
       decide({
         owner: several.has(row.wid) ? "other" : "own",
-        session: engine.isRunning(row.get("sess")) ? "running" : "ended",
+        session: engine.isRunning(row) ? "running" : "ended",
         deliverable: deliverableOf(row.wid),
         age: ageEvidence(ageReached(parseStamp(row.startedAt), engine.now(), this.#graceMs)),
         retry: this.#retryEvidence(row),
@@ -69,7 +69,7 @@ export class Watchdog {
     const line = `${row.wid} ${action === "retry" ? `retry ${moved.retries}` : moved.status}: ${reason}`;
     this.#log(line);
     if (action === "fail") this.#alert(line);
-    await engine.releaseSession(row.get("sess")); // ENG-36
+    if (engine.sessions.serves(row)) await engine.releaseSession(row.get("sess")); // ENG-36, ENG-49
   }
 
   #alertOnce(text) {

@@ -2,7 +2,7 @@
 
 from muster.core.deliverables import status_line
 from muster.core.edits import REASON_LIMIT
-from muster.core.names import file_name
+from muster.core.names import file_name, is_blank
 from muster.core.numbers import parse_count
 from muster.core.row import Row, Status
 from muster.core.text import fold
@@ -34,6 +34,7 @@ def receipt(row: Row, reason: str = "", report_path: str = "", reply: str = "") 
     words.append(fold(reason, REASON_LIMIT, " "))
     if report_path:
         words.append(f"(report: {fold(report_path, joiner=' ')})")
-    if answer := fold(reply, REPLY_LIMIT + 1, " "):
+    if not is_blank(reply):
+        answer = fold(reply, REPLY_LIMIT + 1, " ")
         words.append(f"答复: {answer[:REPLY_LIMIT]}{'…' * (len(answer) > REPLY_LIMIT)}")
     return " ".join(filter(None, words))

@@ -38,7 +38,7 @@ class Identity:
 
 def worker_session(session_id: str, task: Spawn) -> Session:
     title = f"{task.wid}·{fold(short_name(task.title, task.brief))}"
-    return Session(session_id, title, task.workspace, task.provider, task.model, task.reasoning_effort)
+    return Session(session_id, title, task.workspace, task.provider, task.model, task.reasoning_effort, task.wid)
 
 
 def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: int) -> Row:
@@ -79,7 +79,7 @@ def adoptable(table: Table, me: Identity, sessions: Sessions, is_alive: Callable
 def session_of(row: Row) -> Session:
     get = row.tokens.get
     title = f"{row.wid}·{get('title', '')}"
-    return Session(get("sess", ""), title, get("ws"), get("provider"), get("model"), get("effort"))
+    return Session(get("sess", ""), title, get("ws"), get("provider"), get("model"), get("effort"), row.wid)
 
 
 def view(row: Row, is_inherited: bool = False) -> dict[str, Any]:

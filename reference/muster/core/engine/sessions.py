@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from muster.core.refusal import Refusal
+from muster.core.row import Row
 from muster.core.table import Table
 
 _NUMBER = "([0-9]{1,15})"
@@ -18,6 +19,7 @@ class Session(msgspec.Struct, frozen=True, gc=False):
     provider: str | None = None
     model: str | None = None
     effort: str | None = None
+    wid: str | None = None  # the worker for which it was made or adopted
 
 
 class Ambiguous(Refusal):
@@ -34,15 +36,14 @@ class Sessions:
         self._by_id: dict[str, Session] = {}
         self._by_name: dict[tuple[str, str | None], dict[str, Session]] = {}
 
-    def __contains__(self, session_id: str) -> bool:
-        return session_id in self._by_id
-
-    def __len__(self) -> int:
-        return len(self._by_id)
-
     def is_issued_here(self, session_id: str) -> bool:
         """Whether this id has the form that `new_id` gives."""
         return bool(self._id.fullmatch(session_id))
+
+    def serves(self, row: Row) -> bool:
+        """Whether the session that this row names is its own. Anybody can write any `sess` in a row."""
+        session = self._by_id.get(row.get("sess") or "")
+        return session is not None and session.wid == row.wid
 
     def new_id(self) -> str:
         while (session_id := f"{self._prefix}{self._next}") in self._by_id:

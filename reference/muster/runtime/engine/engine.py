@@ -165,6 +165,22 @@ class Engine:
             self.drivers.start(agent, session, opening, partial(self._conclude, worker))
         return session
 
+    def worker_of(self, row: Row) -> Worker | None:
+        """The attempt that this row names, unless it is another wid's."""
+        worker = self.workers.get(row.get("sess") or "")
+        return worker if worker and worker.row.wid == row.wid else None
+
+    def is_running(self, row: Row) -> bool:
+        if worker := self.worker_of(row):
+            return worker.is_attended
+        return self.sessions.serves(row) and row.tokens["sess"] in self.drivers
+
+    def dismiss(self, row: Row) -> None:
+        """Ends this row's attempt with no verdict of its own, and releases its session."""
+        self._forget(row)
+        if self.sessions.serves(row):
+            self.release_session(row.tokens["sess"])
+
     def announce(self, row: Row, reason: str = "", report: str = "", reply: str = "") -> None:
         try:
             self.reporter.send_receipt(row, reason, report, reply)
@@ -223,10 +239,14 @@ class Engine:
         [outcome] = await self._finalize([row], "stop", reason)
         if isinstance(outcome, Refusal):
             raise outcome
-        if worker := self.workers.pop(session_id := row.get("sess") or "", None):
-            worker.is_decided = True
-        self.drivers.stop(session_id)
+        self._forget(row)
+        if self.sessions.serves(row):
+            self.drivers.stop(row.tokens["sess"])
         return outcome
+
+    def _forget(self, row: Row) -> None:
+        if self.worker_of(row):
+            self.workers.pop(row.tokens["sess"]).is_decided = True
 
     async def _fail_the_rest(self) -> None:
         await self._finalize(rounds.running(self.me.rows_in(await self.ledger.read())), "fail", "registry-shutdown")
@@ -245,9 +265,7 @@ class Engine:
     def _lost(self, revision: Revision, refusal: Refusal) -> None:
         """While a change waited in memory, another process got there first."""
         self.alert(f"an unsaved change to {revision.judged.wid} was dropped: {refusal}")
-        if worker := self.workers.pop(session_id := revision.judged.get("sess") or "", None):
-            worker.is_decided = True
-        self.release_session(session_id)
+        self.dismiss(revision.judged)
 
 
 def _table_in(folder: Path) -> Store:

@@ -69,8 +69,8 @@ class Watchdog:
         table = await engine.ledger.read()
         own, repeated = rounds.running(engine.me.rows_in(table)), rounds.repeated_wids(table)
         # Life is read before the folder: a worker that ends in between has left its report by then.
-        workers = [engine.workers.get(row.get("sess") or "") for row in own]
-        ended = {row.wid for row, worker in zip(own, workers, strict=True) if not (worker and worker.is_attended)}
+        workers = list(map(engine.worker_of, own))
+        ended = {row.wid for row in own if not engine.is_running(row)}
         found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, ended)
         now = engine.clock()
 
@@ -99,8 +99,8 @@ class Watchdog:
             if not isinstance(outcome, Row):
                 overtaken.add(action.row.wid)
                 continue
-            worker = engine.workers.pop(session_id := action.row.get("sess") or "", None)
-            engine.release_session(session_id)
+            worker = engine.worker_of(action.row)
+            engine.dismiss(action.row)
             if action.is_verdict:
                 engine.announce(outcome, action.reason, action.deliverable.name)
             elif worker:
