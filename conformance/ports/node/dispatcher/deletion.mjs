@@ -51,7 +51,7 @@ function guard(dispatcher, table, row, sessionId, caller) {
     throw refused(`several rows name ${sessionId}`);
   }
   // A `proc` or `pid` that cannot be read may still stand for a live owner.
-  const namesOwner = row?.words.some((word) => /^(proc=.|pid=(?!-?$))/s.test(word));
+  const namesOwner = row?.words.some((word) => /^(proc|pid)=(?!-?$)/.test(word));
   if (namesOwner && dispatcher.ownerOf(row) === "other") {
     throw refused(`the owner of ${row.wid} may be alive`);
   }
