@@ -1,6 +1,7 @@
 """Runs Hypothesis for a fuzzer's ends: seeded, silent, and stopped when we say so."""
 
 import os
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TypeVar
 
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.errors import Flaky
+from hypothesis.errors import Flaky, HypothesisWarning
 from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
@@ -44,5 +45,5 @@ def explore(strategy: SearchStrategy[T], is_interesting: Callable[[T], bool], co
         if is_interesting(value):
             raise _Interesting
 
-    with suppress(_Interesting, Enough, Flaky):
+    with suppress(_Interesting, Enough, Flaky), warnings.catch_warnings(action="ignore", category=HypothesisWarning):
         attempt()

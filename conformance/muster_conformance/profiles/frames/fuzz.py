@@ -1,4 +1,4 @@
-"""Three targets: framing in any envelope, and reading and sending in ours.
+"""The targets: framing and memory in any envelope, and reading and sending in ours.
 
 Drawing costs far more than asking, so each example puts many questions about what was drawn.
 """
@@ -30,6 +30,8 @@ _cuts = st.lists(st.integers(1, 8) | st.integers(1, 700), max_size=6)
 def targets(setting: Setting) -> list[Target]:
     framings = st.builds(_framing, st.lists(inputs.texts, max_size=3), inputs.texts, _cuts, st.integers(0, 0xFFFFFF))
     found = [Target("framing", framings, "FRM-2", independent=True, batch=6, shrink_seconds=0.5)]
+    claims = st.integers(1, 0xFFFFFF).map(_claim)
+    found.append(Target("memory", claims, "FRM-3", batch=1, share=0.2, shrink_seconds=0.1))
     if setting.has("envelope"):
         found.append(Target("sending", _sendings(), "FRM-22", batch=20, share=0.5, shrink_seconds=0.5))
         found.append(Target("reading", _readings(), "FRM-17", independent=True, batch=12, share=4, shrink_seconds=0.5))
@@ -56,6 +58,7 @@ def _framing(before: list[str], text: str, cuts: list[int], number: int) -> Exam
         write("FRM-13", text="".join(filter(str.isalpha, text)), compact=True),
         feed("FRM-2", {"text": literal(text), "size": 400}, {}, more=2),
         feed("FRM-2", {"keep": 1 + number % 12}),
+        feed("FRM-2", stream=[{"size": limit}, {}], cuts=[limit // 2, limit + 4], delivers=2),
         feed("FRM-5", end=True, error="closed"),
         feed("FRM-5", {"keep": (4 + number % 9, -1)[number % 2]}, end=True, error="truncated"),
         feed("FRM-6", {"keep": 1 + number % 3}, end=True, error="truncated"),
@@ -79,6 +82,18 @@ def _framing(before: list[str], text: str, cuts: list[int], number: int) -> Exam
     return Example(checks, None, lambda: [_framing([], text, cuts, number), _framing(before, text, [], number)])
 
 
+def _claim(excess: int) -> Example:
+    """A header just above the largest limit that a port may have, in a process that has used no memory yet."""
+    steps: list[dict[str, Any]] = [
+        {"do": "start"},
+        {"do": "frames.feed", "stream": [{}], "cuts": [], "delivers": 1},
+        {"do": "frames.memory"},
+        {"do": "frames.feed", "stream": [{"hex": f"{2**28 + excess:08x}"}], "cuts": [], "error": "too-long"},
+        {"do": "frames.memory", "within_mib": 128},
+    ]
+    return Example([Check(step, "FRM-3") for step in steps])
+
+
 @st.composite
 def _readings(draw: st.DrawFn) -> Example:
     """Up to two good messages, and then one more in every state of repair."""
@@ -91,6 +106,13 @@ def _readings(draw: st.DrawFn) -> Example:
     spelt = json.dumps(last, sort_keys=True).encode() if draw(st.booleans()) else compact(last).encode()
     damaged = inputs.damaged(spelt, draw(st.integers(0, 300)))
     endings = [spelt, compact(backwards).encode(), draw(inputs.sentences("body")), *inputs.misshapen(last), *damaged]
+    # A payload of every other type too, with a value that nothing but `data` may hold.
+    odd: Any = draw(sampled_from([1, None, []]))
+    for name, keys in inputs.PAYLOAD_KEYS.items():
+        for key in keys:
+            payload = dict.fromkeys(keys, "a") | {key: odd}
+            request = None if name == "ready" else "R1"
+            endings.append(compact(last | {"type": name, "request_id": request, "payload": payload}).encode())
     good, cuts = [compact(message).encode() for message in before], draw(_cuts)
     return Example([_reading(side, [*good, ending], cuts) for ending in endings])
 
