@@ -82,6 +82,17 @@ def test_a_reply_at_the_limit_is_reported_whole_even_if_the_results_were_cleared
     assert report.read_text("utf-8").endswith("## Reply\n\n" + "y\n" * 500_000 + "\n")
 
 
+def test_a_receipt_that_cannot_be_logged_stays_owed(serve):
+    server = serve("--", "cat")
+    (server.base / "receipts.log").mkdir()
+    server.ask("/spawn", wid="W1", brief="work")
+    server.until("/workers", lambda answer: answer["workers"][0]["status"] == "DONE")
+    assert server.stop() == 0
+    assert server.row("W1").get("notify") == "pending"
+    (server.base / "receipts.log").rmdir()
+    assert "WORKER_W1_DONE" in serve().receipt("W1")
+
+
 def test_the_session_that_is_forgotten_is_the_one_that_finished_first(tmp_path, monkeypatch):
     monkeypatch.setattr(host, "REMEMBERED", 1)
 

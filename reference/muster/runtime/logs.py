@@ -6,6 +6,7 @@ from pathlib import Path
 from muster.core.names import well_formed
 from muster.core.stamps import format_stamp
 from muster.core.text import fold
+from muster.runtime.files import write_all
 
 LINE_LIMIT = 2000
 
@@ -19,6 +20,11 @@ class Log:
 
     def write(self, now: int, *events: str) -> None:
         """Never fails: no decision may depend on a log."""
+        with suppress(OSError):
+            self.append(now, *events)
+
+    def append(self, now: int, *events: str) -> None:
+        """Raises `OSError` if the lines were not written."""
         if not (self._path and events):
             return
         stamp = format_stamp(now)
@@ -26,7 +32,6 @@ class Log:
         with suppress(OSError):
             if self._path.is_file() and self._path.stat().st_size >= self._max_bytes:
                 self._path.replace(f"{self._path}.1")
-        with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("ab", buffering=0) as file:  # one append, so that processes do not mix their lines
-                file.write(lines.encode())
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab", buffering=0) as file:  # one append, so that processes do not mix their lines
+            write_all(file, lines.encode())

@@ -73,7 +73,7 @@ class ProcessHost:
             seat.is_prompted = True
             self._deliver(seat, Message(text))
         else:
-            Log(self.receipts).write(wall_clock(), text)
+            Log(self.receipts).append(wall_clock(), text)
             if seat and self._can_go_on(seat):
                 self._deliver(seat, Message(text, is_receipt=True))
 
