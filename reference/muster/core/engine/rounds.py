@@ -12,6 +12,7 @@ from muster.core.engine.rows import Identity
 from muster.core.ownership import Process, owner_of
 from muster.core.row import Row, Status
 from muster.core.table import Table
+from muster.core.verdicts import judge
 
 SWITCH = "CELESTEA_WORKER_RECOVER"
 
@@ -60,3 +61,8 @@ def abandoned(table: Table, me: Identity, is_dead: Callable[[Process], bool]) ->
     """The RUNNING rows of this host whose owner is proved dead."""
     foreign = [row for row in running(table.rows) if me.may_hold(row) and not me.owns(row)]
     return [row for row in foreign if (owner := owner_of(row)) and is_dead(owner)]
+
+
+def recovered(row: Row, deliverable: Deliverable) -> Decision:
+    """Sessions and briefs died with their process, so neither age nor a retry can matter."""
+    return Decision(row, judge("dead", "absent", deliverable.outcome, "unknown", "no-brief", True), deliverable)

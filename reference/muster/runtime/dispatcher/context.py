@@ -14,12 +14,12 @@ from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.names import well_formed
-from muster.core.ownership import Process, is_own, owner_of
+from muster.core.ownership import Process
 from muster.core.refusal import Refusal
 from muster.core.revisions import Revision
 from muster.core.row import Row
 from muster.core.table import Table
-from muster.core.verdicts import Owner
+from muster.core.verdicts import Owner, whose
 from muster.runtime.dispatcher.base import Base
 from muster.runtime.dispatcher.host import SessionHost
 from muster.runtime.errands import Errands
@@ -47,7 +47,6 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     errands: Errands
     starting: set[str]
     calls: asyncio.Semaphore = msgspec.field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
-    probed: dict[Process, Liveness] = {}
 
     # The disk
 
@@ -109,13 +108,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     # Owners and logs
 
     def owner(self, row: Row) -> Owner:
-        if is_own(row, self.me):
-            return "own"
-        if (process := owner_of(row)) is None:
-            return "other"
-        if process not in self.probed:
-            self.probed[process] = self.liveness(process)
-        return "dead" if self.probed[process] == "dead" else "other"
+        return whose(row, self.me, self.liveness)
 
     def log(self, *events: str) -> None:
         self.base.watcher_log.write(self.clock(), *events)

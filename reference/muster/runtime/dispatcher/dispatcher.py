@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import Any, Self
 
 from muster.core.dispatcher import listing, targets
@@ -93,7 +94,7 @@ class Dispatcher:
             wording=self._wording,
             me=self.me,
             clock=self._clock,
-            liveness=self._liveness,
+            liveness=cache(self._liveness),  # an operation probes each owner once
             errands=self.errands,
             starting=self._starting,
         )

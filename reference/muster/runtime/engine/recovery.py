@@ -10,7 +10,6 @@ from muster.core.engine import rounds
 from muster.core.engine.rounds import Decision
 from muster.core.revisions import Revision, claim
 from muster.core.row import Row
-from muster.core.verdicts import judge
 from muster.runtime.results import find_deliverables
 
 if TYPE_CHECKING:
@@ -26,11 +25,7 @@ async def _recover(engine: "Engine") -> list[str]:
     table, liveness, now = await engine.ledger.read(), cache(engine.liveness), engine.clock()
     rows = rounds.abandoned(table, engine.me, lambda owner: liveness(owner) == "dead")
     found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, [row.wid for row in rows])
-    # Sessions and briefs died with their process, so neither age nor a retry can matter.
-    decisions = [
-        Decision(row, judge("dead", "absent", found[row.wid].outcome, "unknown", "no-brief", True), found[row.wid])
-        for row in rows
-    ]
+    decisions = [rounds.recovered(row, found[row.wid]) for row in rows]
     engine.alert(*(f"not recovered: {decision}" for decision in decisions if not decision.is_verdict))
     verdicts = [decision for decision in decisions if decision.is_verdict]
 
