@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from muster.core.stamps import format_stamp
+from muster.core.table import Table
 from muster_conformance import patterns, templates
 from muster_conformance.adapter import Adapter, wait_for_any
 from muster_conformance.callbacks import Callbacks
@@ -99,6 +100,10 @@ class Scene:
         with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), open(self._inside(name), "rb") as file:
             return file.read()
         return None
+
+    def table(self) -> Table:
+        """The case's table as it is now. A missing one is empty."""
+        return Table(self.read(TABLE) or b"")
 
     def _inside(self, name: str) -> str:
         """Fixtures are shared between projects, so none may reach out of its case's folder."""
@@ -195,6 +200,10 @@ class Scene:
             if not sum(map(self._deliver, running)) and not wait_for_any(running, deadline):
                 return False
         return True
+
+    def pause(self, seconds: float) -> None:
+        """Lets time pass, and serves every adapter meanwhile."""
+        self.wait_until(lambda: False, seconds)
 
     def _deliver(self, adapter: Adapter) -> bool:
         message = adapter.receive()

@@ -8,6 +8,8 @@ from hypothesis.strategies import SearchStrategy
 from muster_conformance.protocol import Greeting
 
 T = TypeVar("T")
+# The name of a method of a model, then its arguments.
+Action = tuple[Any, ...]
 
 
 class Check(NamedTuple):
@@ -45,6 +47,11 @@ class Target(NamedTuple):
     batch: int = 100
     share: float = 1
     shrink_seconds: float = 10
+
+
+def perform(model: object, actions: Iterable[Action]) -> None:
+    for name, *arguments in actions:
+        getattr(model, name)(*arguments)
 
 
 def without_each(items: Sequence[T]) -> Iterator[list[T]]:

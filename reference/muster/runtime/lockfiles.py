@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from muster.core.holders import Flock, lock_content
+from muster.runtime.clock import wall_clock
 from muster.runtime.files import blaming, temporary_beside, write_all
 from muster.runtime.processes import this_process
 
@@ -63,7 +64,7 @@ def drafted(table: str) -> Iterator[Draft]:
             with suppress(OSError):  # not every file system has it
                 fcntl.flock(file, fcntl.LOCK_EX)
                 keeps_flock = True
-            content = lock_content(this_process(), time.time_ns() // 1_000_000, os.urandom(8).hex(), keeps_flock)
+            content = lock_content(this_process(), wall_clock(), os.urandom(8).hex(), keeps_flock)
             write_all(file, content)
         yield Draft(str(file.name), content)
 

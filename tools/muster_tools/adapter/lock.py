@@ -11,6 +11,7 @@ from muster.core.ownership import is_own, owner_of
 from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.table import Table
+from muster.runtime.clock import wall_clock
 from muster.runtime.processes import liveness, this_process
 from muster.runtime.store import FileStore, LockSettings
 from muster_conformance.profiles.lock import messages as m
@@ -34,7 +35,7 @@ def _row(table: Table, wid: str) -> Row:
 
 @handles(m.Add)
 def _add(request: m.Add) -> None:
-    _update(request, lambda table: edits.add_row(table, request.wid, {}, this_process(), int(time.time() * 1000)))
+    _update(request, lambda table: edits.add_row(table, request.wid, {}, this_process(), wall_clock()))
 
 
 @handles(m.Increment)

@@ -1,7 +1,6 @@
 """`muster row`"""
 
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import click
 from muster.core import edits, tokens
 from muster.core.numbers import parse_pid
 from muster.core.ownership import Process
+from muster.runtime.clock import wall_clock
 from muster.runtime.processes import process_with
 from muster.runtime.store import FileStore, LockSettings
 
@@ -72,10 +72,6 @@ def _writes(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _now() -> int:
-    return time.time_ns() // 1_000_000
-
-
 @click.group()
 def command() -> None:
     """Change one row of a table, safely, from a script."""
@@ -86,7 +82,7 @@ def command() -> None:
 @click.argument("values", metavar="[KEY=VALUE]...", nargs=-1, callback=_values)
 def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
     """Add a RUNNING row, under a wid that has never been used."""
-    FileStore(file, settings).update(lambda table: edits.add_row(table, wid, values, owner, _now()))
+    FileStore(file, settings).update(lambda table: edits.add_row(table, wid, values, owner, wall_clock()))
 
 
 @command.command("set")
@@ -103,4 +99,4 @@ def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, se
 def finish(file: Path, wid: str, reason: str | None, owner: Process | None, settings: LockSettings) -> None:
     """Make a row DONE or FAILED, for good."""
     event = "finish" if reason is None else "fail"
-    FileStore(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, _now(), reason or ""))
+    FileStore(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, wall_clock(), reason or ""))

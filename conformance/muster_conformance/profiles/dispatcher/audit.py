@@ -19,13 +19,12 @@ from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
 from muster.core.ownership import Process, is_own, owner_of
 from muster.core.row import Row
-from muster.core.table import Table
 from muster.core.verdicts import Owner
 from muster_conformance import patterns
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS, NOT_DEAD
-from muster_conformance.scene import MAIN, TABLE, Scene
+from muster_conformance.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes
 
@@ -41,7 +40,7 @@ class World:
 
     def __init__(self, scene: Scene) -> None:
         host, results = scene.part(Host), scene.path("results")
-        self.table = Table(scene.read(TABLE) or b"")
+        self.table = scene.table()
         self.rows = {row.wid: row for row in self.table.rows}
         self.sessions = dict(host.sessions)
         self.logs = {name for name, path in host.logs.items() if os.path.exists(path)}

@@ -9,7 +9,6 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Session
 from muster.core.stamps import format_stamp
-from muster.core.table import Table
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher import audit  # noqa: F401, as it registers its step
 from muster_conformance.profiles.dispatcher.host import Host
@@ -37,7 +36,7 @@ class SetSession(Step):
     log: str | None = None
 
     def run(self, scene: Scene) -> None:
-        row = Table(scene.read(TABLE) or b"").find(self.of) if self.of else None
+        row = scene.table().find(self.of) if self.of else None
         host, name, fields = scene.part(Host), row.get("sess") if row else scene.fill(self.id), scene.fill(self.fields)
         if not name:
             return
@@ -72,7 +71,7 @@ class AddWorker(Step):
         tokens = {key: value for key, value in scene.fill(usual | self.tokens).items() if value is not None}
         extra = " ".join(f"{key}={value}" for key, value in tokens.items())
         line = f"{wid}\t{format_stamp(scene.variables['now'] - self.age)}\t{self.status}\t{extra}\n"
-        scene.write(TABLE, literal((scene.read(TABLE) or b"") + line.encode()))
+        scene.write(TABLE, literal(scene.table().to_bytes() + line.encode()))
 
         sidecars = {
             ".brief": "Do the job.",

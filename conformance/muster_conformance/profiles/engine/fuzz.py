@@ -8,11 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.row import Status
-from muster_conformance.fuzz.targets import Example, Setting, Target, without_each
+from muster_conformance.fuzz.targets import Action, Example, Setting, Target, perform, without_each
 from muster_conformance.profiles.engine import folders, lives, mail
 
-# The name of a method of a `Model`, then its arguments.
-Action = tuple[Any, ...]
 # The wid, status, owner and session number of a row from an earlier run.
 Earlier = tuple[str, Status, str, int]
 
@@ -105,8 +103,7 @@ def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: l
         for wid, status, owner, number in earlier
     ]
     model = lives.Model(setting, workers, max_retries)
-    for name, *arguments in actions:
-        getattr(model, name)(*arguments)
+    perform(model, actions)
     model.release()
 
     def simpler() -> Iterator[Example]:
@@ -147,7 +144,6 @@ def _mail(setting: Setting) -> SearchStrategy[Example]:
 
 def _deliver(cap: int | None, actions: list[Action]) -> Example:
     model = mail.Model(cap)
-    for name, *arguments in actions:
-        getattr(model, name)(*arguments)
+    perform(model, actions)
     model.release()
     return Example(model.checks, None, lambda: (_deliver(cap, fewer) for fewer in without_each(actions)))

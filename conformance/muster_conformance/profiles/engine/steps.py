@@ -125,7 +125,7 @@ class Annotate(Step):
     words: str
 
     def run(self, scene: Scene) -> None:
-        scene.write(TABLE, literal((scene.read(TABLE) or b"").removesuffix(b"\n")) + f" {self.words}\n")
+        scene.write(TABLE, literal(scene.table().to_bytes().removesuffix(b"\n")) + f" {self.words}\n")
 
 
 @step("engine.report")
@@ -158,7 +158,7 @@ class CheckReceipts(Step):
         scene.settle()
         messages = scene.request("engine.poll", {"session": scene.fill(self.to)}, self.on)["messages"]
         lines = [message["content"] for message in messages]
-        check_receipts(lines, Table(scene.read(TABLE) or b""))
+        check_receipts(lines, scene.table())
         if self.expect is not None:
             scene.expect(self.expect, lines, "receipts")
 

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from muster.core.table import Table
 from muster_conformance.errors import Mismatch
 from muster_conformance.scene import TABLE, Pending, Scene, describe
 from muster_conformance.text import shorten, show_bytes, visible
@@ -57,7 +56,7 @@ class History:
         self.notes: list[Event] = []
         self._scene = scene
         self._began = time.time()
-        self._rows_before = {row.wid for row in Table(scene.read(TABLE) or b"").rows}
+        self._rows_before = {row.wid for row in scene.table().rows}
 
     def begin(self, writer: str, op: str, wid: str, timeout_ms: int, **args: Any) -> Write:
         began = time.time()
@@ -80,7 +79,7 @@ class History:
     def judge(self) -> None:
         for write in self.writes:
             self.finish(write)
-        table = Table(self._scene.read(TABLE) or b"")
+        table = self._scene.table()
         if lost := self._rows_before - {row.wid for row in table.rows}:
             self.fail(f"the row {min(lost)}, which was there from the start, is gone")
         by_wid: dict[tuple[str, str], list[Write]] = defaultdict(list)

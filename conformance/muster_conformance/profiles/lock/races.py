@@ -106,7 +106,7 @@ def _pause(scene: Scene, name: str) -> None:
     scene.part(History).note(name, "gets SIGSTOP")
     scene.adapters[name].signal(signal.SIGSTOP)
     try:
-        scene.wait_until(lambda: False, _PAUSE_SECONDS)
+        scene.pause(_PAUSE_SECONDS)
     finally:
         scene.adapters[name].signal(signal.SIGCONT)
     scene.part(History).note(name, "gets SIGCONT")

@@ -113,7 +113,7 @@ class Linger(Step):
     """Gives a port that waits for the lock a moment in which to do wrong. A correct port passes however short it is."""
 
     def run(self, scene: Scene) -> None:
-        scene.wait_until(lambda: False, 0.05)
+        scene.pause(0.05)
 
 
 @step("lock.struck")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from hypothesis import strategies as st
@@ -13,15 +12,12 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 from muster.core.diagnosis import foreign_format
 from muster.core.stamps import has_aged, parse_stamp
 from muster.core.table import Table
-from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
+from muster_conformance.fuzz.targets import Action, Check, Example, Setting, Target, perform, without_each
 from muster_conformance.profiles.registry import inputs
 from muster_conformance.profiles.registry.reading import Reading
 from muster_conformance.profiles.registry.writing import Model
 from muster_conformance.scene import CONSTANTS
 from muster_conformance.templates import literal
-
-# The name of a method of `Model`, then its arguments.
-Action = tuple[Any, ...]
 
 _ZONES = ["UTC", "Asia/Shanghai", "America/New_York", "Europe/Berlin"]
 
@@ -92,8 +88,7 @@ def _changes(setting: Setting) -> SearchStrategy[Example]:
 
 def _run(data: bytes, actions: list[Action]) -> Example:
     model = Model(data)
-    for name, *arguments in [] if foreign_format(Table(data)) else actions:
-        getattr(model, name)(*arguments)
+    perform(model, [] if foreign_format(Table(data)) else actions)
 
     def simpler() -> Iterator[Example]:
         yield from (_run(data, fewer) for fewer in without_each(actions))

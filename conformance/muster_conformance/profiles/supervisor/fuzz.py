@@ -1,17 +1,13 @@
 """Three targets: lives of scripted workers, conversations with the port's own agent, and runs of failed starts."""
 
 from itertools import chain
-from typing import Any
 
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, just, sampled_from, tuples
 
-from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
+from muster_conformance.fuzz.targets import Action, Check, Example, Setting, Target, perform, without_each
 from muster_conformance.profiles.supervisor.conversation import Conversation
 from muster_conformance.profiles.supervisor.model import Model
-
-# The name of a method, then its arguments.
-Action = tuple[Any, ...]
 
 _age = sampled_from([0, 0, 0, 1])
 _answer = tuples(just("answer"), _age, _age, sampled_from([None, "", "再想想"]))
@@ -82,8 +78,7 @@ def _live(actions: list[Action]) -> Example:
 
 def _converse(trust: str, has_defaults: bool, actions: list[Action]) -> Example:
     conversation = Conversation(trust, has_defaults)
-    for name, *arguments in actions:
-        getattr(conversation, name)(*arguments)
+    perform(conversation, actions)
     return Example(
         conversation.checks, None, lambda: (_converse(trust, has_defaults, fewer) for fewer in without_each(actions))
     )

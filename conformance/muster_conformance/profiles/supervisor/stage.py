@@ -27,7 +27,7 @@ def eventually(scene: Scene, probe: Callable[[], T | None]) -> T | None:
     """Asks until the answer is not None, or the usual time has passed. The adapter is served meanwhile."""
     deadline, pause = time.monotonic() + scene.launcher.timeout, 0.001
     while (answer := probe()) is None and time.monotonic() < deadline:
-        scene.wait_until(lambda: False, pause)
+        scene.pause(pause)
         pause = min(pause * 1.3, 0.05)
     return answer
 
