@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -70,6 +71,27 @@ def muster(tmp_path):
         assert "Traceback" not in finished.stderr
         assert "internal error" not in finished.stderr
         return finished
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """The text of a page's fenced blocks in these languages, in order."""
+
+    def blocks(page, *languages):
+        return re.findall(rf"^```(?:{'|'.join(languages)})\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+
+    return blocks
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a script in the test's folder, with `muster` on the path. It stops at the first command that fails."""
+
+    def run(script, **env):
+        env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | env
+        return subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, encoding="utf-8")
 
     return run
 

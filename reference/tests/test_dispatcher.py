@@ -4,7 +4,6 @@ import asyncio
 import errno
 import json
 import os
-import re
 import shutil
 import stat
 import subprocess
@@ -108,9 +107,8 @@ def fail_with(number):
     return fail
 
 
-def test_the_documented_example_prints_what_the_page_says(root, tmp_path):
-    page = (root / "docs/dispatcher.md").read_text("utf-8")
-    program, printed = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
+def test_the_documented_example_prints_what_the_page_says(examples, tmp_path):
+    program, printed, *_ = examples("docs/dispatcher.md", "python", "text")
     finished = subprocess.run([sys.executable, "-Xutf8", "-c", program], cwd=tmp_path, capture_output=True)
     assert (finished.stdout + finished.stderr).decode() == printed
 

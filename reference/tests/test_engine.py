@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import re
 import subprocess
 import sys
 import weakref
@@ -60,9 +59,8 @@ def verdicts(store):
 
 
 @pytest.mark.parametrize(("example", "runs"), [(0, 2), (1, 1)])
-def test_the_documented_examples_print_what_the_page_says(root, tmp_path, example, runs):
-    page = (root / "docs/engine.md").read_text("utf-8")
-    program, printed = re.findall(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL)[example]
+def test_the_documented_examples_print_what_the_page_says(examples, tmp_path, example, runs):
+    program, printed = (examples("docs/engine.md", language)[example] for language in ("python", "text"))
     (folder := tmp_path / "我的 folder").mkdir()
     options = {"cwd": folder, "capture_output": True, "encoding": "utf-8", "check": True}
     finished = [subprocess.run([sys.executable, "-X", "utf8", "-c", program], **options) for _ in range(runs)]

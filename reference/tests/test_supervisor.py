@@ -1,7 +1,6 @@
 """The supervisor and the worker library together, in what the conformance cases cannot ask of every port."""
 
 import asyncio
-import re
 import subprocess
 import sys
 import tempfile
@@ -199,11 +198,8 @@ def test_a_worker_that_is_run_by_hand_says_what_it_is():
     assert finished.stderr.startswith("This program is a worker.")
 
 
-def test_the_manuals_example_prints_what_it_says(root, tmp_path):
-    blocks = re.findall(
-        r"^```(?:python|text)\n(.*?)^```", (root / "docs/supervisor.md").read_text("utf-8"), re.M | re.S
-    )
-    worker, supervisor, printed, codec = blocks
+def test_the_manuals_example_prints_what_it_says(examples, tmp_path):
+    worker, supervisor, printed, codec = examples("docs/supervisor.md", "python", "text")
     (tmp_path / "worker.py").write_text(worker, "utf-8")
     finished = subprocess.run([sys.executable, "-c", supervisor + codec], cwd=tmp_path, capture_output=True, text=True)
     assert (finished.stdout, finished.stderr) == (printed, "")

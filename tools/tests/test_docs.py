@@ -1,9 +1,6 @@
 """The commands in the manual work, and its links lead somewhere."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,12 +10,10 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.needs("node")
 @pytest.mark.parametrize("page", ["docs/porting.md", "docs/ci.md", "docs/fuzzing.md"])
-def test_a_pages_commands_run_in_order(tmp_path, page):
+def test_a_pages_commands_run_in_order(examples, shell, tmp_path, page):
     (tmp_path / "conformance").mkdir()
     (tmp_path / "conformance/ports").symlink_to(ROOT / "conformance/ports")
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S))
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    finished = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+    finished = shell("".join(examples(page, "sh")))
     assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
     assert "passed" in finished.stdout
 

@@ -1,9 +1,5 @@
 import json
 import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -112,15 +108,10 @@ def test_bad_input_is_named(muster, run, arguments, cause):
     assert cause in finished.stderr
 
 
-def test_the_manuals_commands_print_what_it_says(root, tmp_path):
-    examples = re.findall(
-        r"```sh\n(.*?)```\s*```text\n(.*?)```", (root / "docs/dispatcher.md").read_text("utf-8"), re.S
-    )
-    env = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "TMPDIR": str(tmp_path),
-    }
-    assert len(examples) == 2
-    for script, printed in examples:
-        finished = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+def test_the_manuals_commands_print_what_it_says(examples, shell, tmp_path):
+    scripts = examples("docs/dispatcher.md", "sh")
+    _, *outputs = examples("docs/dispatcher.md", "text")  # the first is a program's
+    assert len(scripts) == 2
+    for script, printed in zip(scripts, outputs, strict=True):
+        finished = shell(script, TMPDIR=str(tmp_path))
         assert finished.stdout + finished.stderr == printed

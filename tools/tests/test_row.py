@@ -1,7 +1,6 @@
 """`muster row`, as a script uses it."""
 
 import os
-import re
 import resource
 import subprocess
 import sys
@@ -123,11 +122,9 @@ def test_scripts_that_write_at_once_all_get_their_turn(muster, table):
     assert sorted(row.wid for row in parse_table(table.read_bytes()).rows[3:]) == ["W0", "W1", "W2", "W3"]
 
 
-def test_the_examples_in_the_manual_run(root, tmp_path):
-    def run(language, *command):
-        script = "".join(re.findall(rf"^```{language}\n(.*?)^```", (root / "docs/tables.md").read_text(), re.M | re.S))
-        env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        return subprocess.run([*command, script], cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
-
-    assert "model-unavailable" in run("sh", "bash", "-ec").stdout
-    assert run("python", sys.executable, "-c").stdout == "not-owner\n"
+def test_the_examples_in_the_manual_run(examples, shell, tmp_path):
+    finished = shell("".join(examples("docs/tables.md", "sh")))
+    assert finished.returncode == 0, finished.stderr
+    assert "model-unavailable" in finished.stdout
+    program = "".join(examples("docs/tables.md", "python"))
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "not-owner\n"

@@ -6,12 +6,9 @@ import random
 import re
 import signal
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
-from pathlib import Path
 
 import psutil
 import pytest
@@ -44,13 +41,11 @@ def left_running(processes):
 
 
 @pytest.mark.needs("curl")
-def test_the_manuals_session_and_the_printed_curl_line(serve, root, tmp_path):
-    start, session = re.findall(r"^```sh\n(.*?)^```", (root / "docs/server.md").read_text(), re.M | re.S)
+def test_the_manuals_session_and_the_printed_curl_line(serve, examples, shell, tmp_path):
+    start, session = examples("docs/server.md", "sh")
     server = serve(*start.split()[6:])
     (tmp_path / "run").symlink_to(server.base)
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "no_proxy": "*"}
-    script = session.replace("8740", str(server.url.port)) + server.banner[2]
-    printed = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+    printed = shell(session.replace("8740", str(server.url.port)) + server.banner[2], no_proxy="*").stdout
     assert printed.count('"ok":true') == 2
     assert "- status: OK" in printed
     assert re.search(r"WORKER_W1_DONE OK \(report: .*\.md\) 答复: PASS MUSTER$", server.receipt("W1"))
