@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test lint generate mutants mutation bench
+.PHONY: check test ports lint generate mutants mutation bench
 
 check: .venv/installed  ## Run the conformance suite on the reference
 	$(BIN)/muster check --strict -j 2
 
 test: .venv/installed  ## Run the project's own tests
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m 'not ports'
+
+ports: .venv/installed  ## Judge and fuzz the conforming variant, the Node port and the Go port
+	$(BIN)/pytest -n 2 -m ports
 
 lint: .venv/installed  ## Check style, types, import rules and generated files
 	$(BIN)/ruff check .

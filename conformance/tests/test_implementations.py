@@ -7,9 +7,8 @@ import shutil
 import pytest
 
 from muster_conformance import profiles
-from muster_conformance.cases import FIXTURES
 
-each_profile = pytest.mark.parametrize("profile", [name for name in profiles.NAMES if (FIXTURES / name).exists()])
+each_profile = pytest.mark.parametrize("profile", profiles.NAMES)
 
 
 @pytest.fixture
@@ -28,17 +27,20 @@ def test_the_reference_passes(passes, profile):
 
 
 @each_profile
+@pytest.mark.ports
 def test_the_conforming_variant_passes(passes, profile):
     assert passes(profile, "--planted", "variant")
 
 
 @each_profile
+@pytest.mark.ports
 @pytest.mark.needs("node")
 def test_the_node_port_passes(passes, node_adapter, profile):
     assert [case["id"] for case in passes(profile, "--", *node_adapter) if "declare the" in case["message"]] == []
 
 
 @pytest.mark.parametrize("profile", ["registry", "lock", "frames"])
+@pytest.mark.ports
 @pytest.mark.needs("go")
 def test_the_go_port_passes(passes, go_adapter, profile):
     assert [case["id"] for case in passes(profile, "--", *go_adapter) if "does not declare" in case["message"]] == []

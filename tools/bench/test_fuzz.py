@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from muster_conformance import planting, profiles
+from muster_conformance import planting
 
 GOAL_SECONDS = {"registry": 10, "frames": 10, "engine": 60, "dispatcher": 60, "supervisor": 60}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("profile", [name for name in GOAL_SECONDS if profiles.load(name, "fuzz")])
+@pytest.mark.parametrize("profile", GOAL_SECONDS)
 def test_time_to_find(figure, muster, profile):
     goal = GOAL_SECONDS[profile]
 

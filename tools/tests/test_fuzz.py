@@ -10,14 +10,14 @@ from muster import parse_table
 from muster_conformance import profiles
 
 FUZZ = "fuzz", "--profile=registry", "--seed=1", "--strict"
-FUZZED = [name for name in profiles.NAMES if profiles.load(name, "fuzz")]
 
 
 def saved(folder):
     return [case for file in sorted(folder.glob("muster-findings/*")) for case in json.loads(file.read_text())["cases"]]
 
 
-@pytest.mark.parametrize("profile", FUZZED)
+@pytest.mark.ports
+@pytest.mark.parametrize("profile", profiles.NAMES)
 @pytest.mark.parametrize("port", ["variant", pytest.param("node", marks=pytest.mark.needs("node"))])
 def test_a_correct_port_is_not_blamed(muster, node_adapter, tmp_path, profile, port):
     adapter = ["--", *node_adapter] if port == "node" else ["--planted=variant"]

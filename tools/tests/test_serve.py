@@ -183,6 +183,13 @@ def test_the_cap_refuses_until_a_worker_is_cancelled_or_deleted(serve, workers):
     assert (server.row("W2").get("fail"), left_running(children)) == ("deleted", [])
 
 
+def test_a_brief_that_no_frame_can_hold_is_refused_and_the_longest_other_runs(serve):
+    server, longest = serve("--", "wc", "-c"), (1 << 20) - 1024 - len('""')
+    assert server.ask("/spawn", wid="W1", brief="x" * (longest + 1))["code"] == "too-large"
+    server.ask("/spawn", wid="W1", brief="x" * longest)
+    assert server.receipt("W1").endswith(f"答复: {longest}")
+
+
 def test_a_receipt_is_a_turn_for_the_worker_that_it_is_addressed_to(serve):
     server = serve("--", "cat")
     boss = server.ask("/spawn", wid="Boss", brief="wait")["sessionId"]

@@ -12,6 +12,7 @@ import msgspec
 
 from muster.core.dispatcher import api, targets
 from muster.core.dispatcher import messages as m
+from muster.core.frames import DEFAULT_LIMIT
 from muster.core.refusal import Refusal
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.http import Handler
@@ -20,6 +21,7 @@ from muster.runtime.server.host import ProcessHost
 from muster.runtime.supervisor import WorkerHandle
 
 _OUTPUT_BYTES = 1 << 18
+_TEXT_BYTES = DEFAULT_LIMIT - 1024  # the envelope needs the rest
 
 
 class Desk:
@@ -40,6 +42,7 @@ class Desk:
         }
 
     async def _spawn(self, order: m.SpawnByRoute) -> m.Spawned:
+        _require_room_in_a_frame(order.brief or "")
         if order.report_to is None:
             order = msgspec.structs.replace(order, report_to=routes.OPERATOR)
         with self._host.place_for(order.wid):
@@ -58,6 +61,7 @@ class Desk:
         )
 
     async def _message(self, mail: routes.Mail) -> m.Answer:
+        _require_room_in_a_frame(mail.text)
         self._host.send(self._host.seat(mail.wid), mail.text)
         return m.Answer()
 
@@ -113,6 +117,11 @@ class Desk:
         return routes.Output(text=text, offset=int(place.offset) + used, busy=is_busy or len(data) == _OUTPUT_BYTES)
 
 
+def _require_room_in_a_frame(text: str) -> None:
+    if len(msgspec.json.encode(text)) > _TEXT_BYTES:
+        raise Refusal("too-large", f"a turn's text may have {_TEXT_BYTES:,} bytes at most, written as JSON")
+
+
 def _as_conflict(handler: Handler) -> Callable[[Any], Any]:
     """The supervisor and the mailbox have codes of their own. To a client, each means "not in this state"."""
 
@@ -121,6 +130,6 @@ def _as_conflict(handler: Handler) -> Callable[[Any], Any]:
         try:
             return await handler(arguments)
         except Refusal as refusal:
-            raise refusal if refusal.code == "not-found" else Refusal("busy", str(refusal)) from None
+            raise refusal if refusal.code in ("not-found", "too-large") else Refusal("busy", str(refusal)) from None
 
     return handle
