@@ -2,13 +2,16 @@
 
 from typing import Any, NamedTuple
 
+from muster.core.decisions import Rule
 from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.verdicts import age_of, judge
 from muster_conformance.fuzz.targets import Check, Example, without_each
-from muster_conformance.profiles.engine.lives import GRACE_MS, NOW, STATUS_AFTER
+from muster_conformance.profiles.engine.lives import NOW, STATUS_AFTER
 from muster_conformance.templates import literal
 
+_DEFAULT_GRACE_MS = 600_000
+_DAY_MS = 86_400_000
 # The tokens that give a row each kind of owner.
 OWNERS = {
     "own": "proc=${pid}",
@@ -37,41 +40,59 @@ class Line(NamedTuple):
     stamp: str
     status: Status
     owner: str
-    number: int
+    number: int | None  # of its session. With None, it names the host's.
+
+    def __str__(self) -> str:
+        session = "host" if self.number is None else f"session-{self.number}"
+        return f"{self.wid}\t{self.stamp}\t{self.status}\tsess={session} {OWNERS[self.owner]}\n"
 
 
-def example(lines: list[Line], files: dict[str, str | None] | None, switch: str | None) -> Example:
+class Settings(NamedTuple):
+    switch: str | None
+    grace_ms: int | None
+    logs: bool
+
+
+def example(lines: list[Line], files: dict[str, str | None] | None, settings: Settings) -> Example:
     """With None for `files`, the results folder cannot be listed."""
     written = {f"results/{name}": literal(text) for name, text in (files or {}).items() if text is not None}
     folders = [f"results/{name}" for name, text in (files or {}).items() if text is None]
     liveness = {"9000004": "unknown"} if any(line.owner == "unknown" for line in lines) else {}
-    highest = max((line.number for line in lines), default=-1)
+    highest = max((line.number for line in lines if line.number is not None), default=-1)
     checks = [
         Check({"do": "write", "files": {"results": "A file."} if files is None else written, "folders": folders}),
         Check(
-            {"do": "engine.open", "args": {"grace_ms": GRACE_MS, "liveness": liveness}},
-            needs=["liveness"] * bool(liveness),
+            {"do": "engine.open", "args": {"grace_ms": settings.grace_ms, "logs": settings.logs, "liveness": liveness}},
+            needs=["liveness"] * bool(liveness) + ["watchdog-logs"] * settings.logs,
         ),
         Check({"do": "unchanged"}, "ENG-42"),
         *(check for line in lines for check in _visibility(line)),
-        Check({"do": "engine.session", "expect": {"id": _above(highest)}}, "ENG-43" if lines else "ENG-1"),
-        Check({"do": "engine.recover", "args": {"switch": switch}}),
+        Check({"do": "engine.session", "expect": {"id": _above(highest)}}, "ENG-43" if highest >= 0 else "ENG-1"),
+        Check({"do": "engine.recover", "args": {"switch": settings.switch}}),
         Check({"do": "engine.tick"}),
     ]
     reports = reports_by_wid(files or {}, [line.wid for line in lines])
+    logged = []
     for line in lines:
         texts = [(files or {})[name] for name in reports.get(line.wid, [])]
-        found = weigh([read_report("", (text or "").encode()) for text in texts]).outcome
-        checks.append(_verdict(line, "unknown" if files is None else found, switch, [CONTENTS[text] for text in texts]))
+        found = "unknown" if files is None else weigh([read_report("", (t or "").encode()) for t in texts]).outcome
+        checks.append(_verdict(line, found, settings, [CONTENTS[text] for text in texts]))
+        if line.owner == "own" and line.status == Status.RUNNING:
+            logged += [line.wid] * (_rule(line, found, NOW + _DAY_MS, settings).then in STATUS_AFTER)
+    checks += [Check({"do": "engine.clock", "args": {"now": NOW + _DAY_MS}}), Check({"do": "engine.tick"})]
+    checks.append(Check({"do": "settle"}))
+    if any(line.number is None for line in lines):
+        checks.append(Check({"do": "engine.send", "target": "host"}, "ENG-49"))
+    if settings.logs and logged:
+        checks.append(Check({"do": "file", "path": "watcher.log", "expect": {"$contains": logged}}, "ENG-37"))
 
     def simpler() -> list[Example]:
         fewer_files = [dict(rest) for rest in without_each(list((files or {}).items()))]
-        return [example(rest, files, switch) for rest in without_each(lines)] + [
-            example(lines, rest, switch) for rest in fewer_files
+        return [example(rest, files, settings) for rest in without_each(lines)] + [
+            example(lines, rest, settings) for rest in fewer_files
         ]
 
-    row = "{0.wid}\t{0.stamp}\t{0.status}\tsess=session-{0.number} {1}\n"
-    return Example(checks, "".join(row.format(line, OWNERS[line.owner]) for line in lines) or None, simpler)
+    return Example(checks, "".join(map(str, lines)) or None, simpler)
 
 
 def _above(number: int) -> Any:
@@ -85,6 +106,8 @@ def _visibility(line: Line) -> list[Check]:
     stopping = {"do": "engine.tool", "args": {"name": "stop_worker", "input": {"wid": line.wid}}}
     if line.owner == "own":
         return [Check(asking | {"expect": {"worker": {"inherited": {"$not": True}}}}, "ENG-14")]
+    if line.number is None:
+        return [Check(hidden, "ENG-42")]
     if line.owner in ("dead", "nobody"):
         return [Check(asking | {"expect": {"worker": {"inherited": True}}}, "ENG-42")]
     if line.owner == "alive":
@@ -93,12 +116,18 @@ def _visibility(line: Line) -> list[Check]:
     return [refused] if line.owner == "unknown" else [Check(hidden, "ENG-14")]
 
 
-def _verdict(line: Line, found: Outcome, switch: str | None, leans_on: list[str | None]) -> Check:
-    is_recovered = line.owner == "dead" and switch == "1"
+def _rule(line: Line, found: Outcome, now: int, settings: Settings) -> Rule:
+    age = age_of(Row.of(line.wid, line.stamp, line.status, ""), now, settings.grace_ms or _DEFAULT_GRACE_MS)
+    return judge("own" if line.owner == "own" else "dead", "absent", found, age, "no-brief", line.owner != "own")
+
+
+def _verdict(line: Line, found: Outcome, settings: Settings, leans_on: list[str | None]) -> Check:
+    is_recovered = line.owner == "dead" and settings.switch == "1"
     status, requirement = line.status, "ENG-31" if line.owner in ("own", "sibling") else "ENG-45"
     if status == Status.RUNNING and (is_recovered or line.owner == "own"):
-        age = age_of(Row.of(line.wid, line.stamp, status, ""), NOW, GRACE_MS)
-        rule = judge("dead" if is_recovered else "own", "absent", found, age, "no-brief", is_recovered)
+        rule = _rule(line, found, NOW, settings)
+        leans_on += ["ENG-38"] * (settings.grace_ms is None and found == "none" and not is_recovered)
+        leans_on += ["ENG-49"] * (line.number is None)
         status, requirement = STATUS_AFTER.get(rule.then, status), rule.requirement
     claim = {"claimed": "${pid}@" + str(NOW // 1000)} if is_recovered and status != line.status else {}
     step = {"do": "registry.table", "rows": {line.wid: {"status": str(status), "tokens": claim}}}

@@ -1,6 +1,6 @@
-"""Three targets: mail among sessions; a folder left by others; and workers' lives, through failures and restarts."""
+"""The targets: mail among sessions; crowds of like wids; a folder left by others; rival writers; workers' lives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.row import Status
 from muster_conformance.fuzz.targets import Action, Example, Setting, Target, perform, without_each
-from muster_conformance.profiles.engine import folders, lives, mail
+from muster_conformance.profiles.engine import crowds, folders, lives, mail, rivals
 
 # The wid, status, owner and session number of a row from an earlier run.
 Earlier = tuple[str, Status, str, int]
@@ -29,21 +29,26 @@ _PIECES = [
 _NEAR_THE_CUT = ["a" * 199 + "😀😀", "账" * 200, "😀" * 201]
 _REPORTS = ["Notes.\n", "", "# W\n- status: OK\n", "# W\n- status: ERR: no quota\n", "## Log\n- status: ERR\n"]
 _ENDINGS = ["-x.md", "-y.md", ".md", "0-x.md", "-a-x.md", "-x.md.tmp"]
+_TIMES = ["11:59:00", "11:59:01", "12:00:01", "11:50:00", "11:50:01"]
 _JUMPS = [lives.GRACE_MS, lives.GRACE_MS, lives.GRACE_MS - 1000, 1000, -1000, 86_400_000]
 
 _texts = st.lists(sampled_from(_PIECES), min_size=1, max_size=3).map("".join) | sampled_from(_NEAR_THE_CUT)
 _which = st.integers(0, 5)
 _flag = st.booleans()
 _rarely = sampled_from([False] * 4 + [True])
+_interruptions = sampled_from(["release_session", "stop_driver", "stop_worker"])
 _mostly = sampled_from([True] * 4 + [False])
 
 
 def targets(setting: Setting) -> list[Target]:
     found = [Target("mail", _mail(setting), "ENG-3", batch=20, shrink_seconds=2)]
+    found.append(Target("crowds", _crowds(), "ENG-10", batch=20, share=0.5, shrink_seconds=2))
     if setting.has("pid") and setting.has("clock"):
         found.append(
             Target("folders", _folders(setting), "ENG-31", independent=True, batch=20, share=1.5, shrink_seconds=2)
         )
+        found.append(Target("rivals", _rivals(setting), "ENG-39", batch=20, shrink_seconds=2))
+        found.append(Target("rounds", _rounds(setting), "ENG-31", batch=20, share=1.5, shrink_seconds=3))
         found.append(Target("lives", _lives(setting), "ENG-19", batch=20, share=5, shrink_seconds=3))
     return found
 
@@ -57,8 +62,27 @@ def _weighted(*choices: tuple[int, SearchStrategy[Action]]) -> SearchStrategy[Ac
     return sampled_from(range(len(lots))).flatmap(lambda lot: lots[lot])
 
 
+def _spawn() -> SearchStrategy[Action]:
+    briefs = st.tuples(sampled_from(" \n"), _texts).map("".join)
+    return _action("spawn", sampled_from(["W1", "W10", "W2", "W3", "job_7"]), briefs, st.none() | _texts, _mostly)
+
+
+def _rounds(setting: Setting) -> SearchStrategy[Example]:
+    """Lives with few kinds of action, so that mail, age and the coming of an agent often meet in one worker."""
+    send, tick = _action("send", _which, _texts), _action("tick_after", sampled_from(_JUMPS))
+    ending = _action("end_turn", _which, _texts, _flag, _rarely) | _action("interrupt", _which, _interruptions)
+    stage = st.tuples(st.lists(send, max_size=2), st.tuples(_action("attach") | ending | _spawn(), tick))
+    stages = st.lists(stage.map(_joined), min_size=2, max_size=4).map(_joined)
+    actions = st.tuples(st.tuples(_action("open", _flag, _flag), _spawn()), stages).map(_joined)
+    return st.builds(partial(_live, setting, []), sampled_from([2, 1, 0]), actions)
+
+
+def _joined(parts: Iterable[Iterable[Action]]) -> list[Action]:
+    return [action for part in parts for action in part]
+
+
 def _lives(setting: Setting) -> SearchStrategy[Example]:
-    spawn = _action("spawn", sampled_from(["W1", "W10", "W2", "W3", "job_7"]), _texts, st.none() | _texts, _mostly)
+    spawn = _spawn()
     deliver = _action("deliver", _which, sampled_from(_ENDINGS), sampled_from(_REPORTS))
     action = _weighted(
         (5, spawn),
@@ -72,7 +96,7 @@ def _lives(setting: Setting) -> SearchStrategy[Example]:
         (1, _action("annotate")),
         (1, _action("miscall", sampled_from(["wid", "brief"]), sampled_from([None, "", " \n", 7, ["W1"]]))),
         (1, _action("miscall", sampled_from(["title", "reportTo"]), sampled_from([7, False]))),
-        (4, _action("interrupt", _which, sampled_from(["stop_driver", "release_session", "stop_worker"]))),
+        (4, _action("interrupt", _which, _interruptions)),
         (1, _action("disown")),
     )
     # Starting an adapter costs as much as several whole runs, so few have a restart.
@@ -93,8 +117,7 @@ def _lives(setting: Setting) -> SearchStrategy[Example]:
         sampled_from([0, 1, 9, 10]),
     )
     earlier = st.lists(row, max_size=3, unique_by=(lambda each: each[0], lambda each: each[3]))
-    actions = parts.map(lambda drawn: [each for part in drawn for each in part])
-    return st.builds(partial(_live, setting), earlier, sampled_from([2, 1, 0]), actions)
+    return st.builds(partial(_live, setting), earlier, sampled_from([2, 1, 0]), parts.map(_joined))
 
 
 def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: list[Action]) -> Example:
@@ -117,28 +140,46 @@ def _live(setting: Setting, earlier: list[Earlier], max_retries: int, actions: l
 
 def _folders(setting: Setting) -> SearchStrategy[Example]:
     wids = sampled_from(["W1", "W10", "W1-a", "W2", "W_1", "job-7", "job-70"])
-    stamps = sampled_from(["2026-03-01_11:59:00Z", "2026-03-01_11:59:01Z", "2026-03-01_12:00:01Z", "yesterday"])
+    stamps = sampled_from([f"2026-03-01_{time}Z" for time in _TIMES] + ["yesterday"])
     statuses = sampled_from([Status.RUNNING] * 5 + [Status.DONE])
     kinds = [kind for kind in folders.OWNERS if kind != "unknown" or setting.has("liveness")]
     owners = sampled_from(["own", "dead"] * 3 + kinds)
-    line = st.builds(folders.Line, wids, stamps, statuses, owners, st.integers(0, 12))
+    line = st.builds(folders.Line, wids, stamps, statuses, owners, sampled_from([*range(13), None, None]))
     lines = st.lists(line, max_size=7, unique_by=(lambda each: each.wid, lambda each: each.number))
     names = st.tuples(wids, sampled_from(_ENDINGS)).map("".join)
     files = st.dictionaries(names, sampled_from(list(folders.CONTENTS)), min_size=5, max_size=16)
     listable = _mostly.flatmap(lambda can_be_listed: files if can_be_listed else st.none())
-    return st.builds(folders.example, lines, listable, sampled_from(["1"] * 4 + [None, "0", "true"]))
+    switches, graces = sampled_from(["1"] * 4 + [None, "0", "true"]), sampled_from([lives.GRACE_MS] * 2 + [None])
+    logs = _flag if setting.has("watchdog-logs") else st.just(False)
+    return st.builds(folders.example, lines, listable, st.builds(folders.Settings, switches, graces, logs))
+
+
+def _crowds() -> SearchStrategy[Example]:
+    wids = st.tuples(sampled_from("WWWw"), sampled_from(["", "_", "-", ".", "/", " ", "账", "目"]), sampled_from("112"))
+    calls = st.lists(st.builds(crowds.Call, wids.map("".join), _flag), min_size=2, max_size=6)
+    return st.builds(crowds.example, sampled_from(["host", "ws/chat", "主机", "my chat"]), _mostly, calls)
+
+
+def _rivals(setting: Setting) -> SearchStrategy[Example]:
+    busy = _flag if setting.has("lock-file") and setting.has("lock-timeout") else st.just(False)
+    worker = st.builds(rivals.Worker, sampled_from(["W1", "W2", "W3"]), _flag, busy, sampled_from(rivals.EDITS))
+    workers = st.lists(worker, min_size=1, max_size=3, unique_by=lambda each: each.wid)
+    return st.builds(rivals.example, workers, _flag, busy, _flag)
 
 
 def _mail(setting: Setting) -> SearchStrategy[Example]:
     titles, workspaces = ["Audit", "audit", "host"], ["/srv", "/srv/my books"]
+    names = sampled_from([None, *titles]), sampled_from([None, *workspaces])
     action = _weighted(
-        (3, _action("make", sampled_from([None, *titles]), sampled_from([None, *workspaces]))),
+        (3, _action("make", *names)),
+        (1, _action("make_many", st.integers(2, 12), *names)),
+        (2, _action("report", _which)),
         (6, _action("send", _which)),
         (3, _action("send", sampled_from(titles + workspaces))),
         (4, _action("recv", _which)),
         *((1, _action(name, _which)) for name in ("poll", "purge", "abort")),
     )
-    caps = sampled_from([None, 2] if setting.has("mailbox-cap") else [None])
+    caps = sampled_from([None, 1, 2] if setting.has("mailbox-cap") else [None])
     return st.builds(_deliver, caps, st.lists(action, min_size=10, max_size=30))
 
 

@@ -104,12 +104,18 @@ class Model:
         self._now += milliseconds
         self._do("engine.clock", args={"now": self._now})
 
+    def tick_after(self, milliseconds: int) -> None:
+        self.wait(milliseconds)
+        self.tick()
+
     def spawn(self, wid: str, brief: str, title: str | None, has_recipient: bool) -> None:
         if wid in self._workers:
             self._do("engine.spawn", "ENG-11", wid=wid, expect={"ok": False, "step": "validate"})
             return self._observe("ENG-11")
         has_recipient |= not self._has("verdict-without-recipient")
-        brief, name = literal(f"Go {brief}."), f"session{len(self.checks)}"
+        # A first line that is short and plain is the short name, whatever else a port does with one.
+        is_named_by_line = title is None and brief.startswith("\n")
+        brief, name = literal(f"Go{brief}."), f"session{len(self.checks)}"
         given = {"brief": brief, "title": title and literal(title), "report_to": "host" if has_recipient else None}
         given |= {"model": "m-2", "reasoning_effort": "high"}
         expect = {"ok": True, "sessionId": self._unused_id()}
@@ -119,7 +125,7 @@ class Model:
             "driven": "yes" if self._has_agent else "no",
             "model": "m-2",
             "effort": "high",
-        }
+        } | ({"title": "Go"} if is_named_by_line else {})
         self._do("registry.table", "ENG-10", rows={wid: {"tokens": tokens}})
         if self._has_agent:
             self._do("registry.table", "ENG-17", rows={wid: {"tokens": {"state": "in-turn"}}})

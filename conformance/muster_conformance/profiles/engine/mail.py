@@ -14,9 +14,13 @@ class Model:
         self.checks = [Check({"do": "engine.open", "args": {"mailbox_cap": cap}}, needs=["mailbox-cap"] * bool(cap))]
         self._cap = cap
         self._sessions = Sessions()
-        self._queues: dict[str, list[str]] = {}
+        self._queues: dict[str, list[Any]] = {}  # patterns for the contents
         self._waits: list[tuple[str, str]] = []  # the session, and the name of the wait
         self._add(Session("host"))
+
+    def make_many(self, count: int, title: str | None, workspace: str | None) -> None:
+        for _ in range(count):
+            self.make(title, workspace)
 
     def make(self, title: str | None, workspace: str | None) -> None:
         name, expect = f"session{len(self.checks)}", {"id": {"$not": {"$any": list(self._queues)}}}
@@ -33,15 +37,17 @@ class Model:
             candidates = [{"id": each.id} for each in refusal.candidates] if isinstance(refusal, Ambiguous) else None
             failure = {"step": "resolve"} | ({"candidates": candidates} if candidates else {})
             return self._do("engine.send", "ENG-2", target=target, expect=failure)
-        if len(self._queues[session]) == self._cap:
+        if self._cap and len(self._queues[session]) >= self._cap:
             return self._do("engine.send", "ENG-7", target=target, expect={"ok": False, "step": "deliver"})
         self._do("engine.send", "ENG-2", target=target, content=content, expect={"ok": True, "target": session})
-        if wait := next((wait for wait in self._waits if wait[0] == session), None):
-            self._waits.remove(wait)
-            self._check_waits("ENG-4", session)
-            return self._do("await", "ENG-4", request=wait[1], expect={"message": {"content": content}})
-        self._queues[session].append(content)
-        return self._check_waits("ENG-3", session)
+        return self._arrive(session, content, "ENG-3")
+
+    def report(self, which: int) -> None:
+        """A worker ends, and its receipt takes no notice of the cap."""
+        session, wid = self._pick(which), f"W{len(self.checks)}"
+        self._do("engine.spawn", "ENG-10", wid=wid, input={"report_to": session})
+        is_full = self._cap and len(self._queues[session]) >= self._cap
+        self._arrive(session, {"$regex": f"WORKER_{wid}_DONE.*"}, "ENG-7" if is_full else "ENG-24")
 
     def recv(self, which: int) -> None:
         session, name = self._pick(which), f"wait{len(self.checks)}"
@@ -75,6 +81,14 @@ class Model:
         for _, name in self._waits:
             self._do("await", "ENG-5", request=name, expect={"message": None})
         self._do("engine.send", "ENG-15", target="host", expect={"ok": False, "step": "registry"})
+
+    def _arrive(self, session: str, content: Any, rule: str) -> None:
+        if wait := next((wait for wait in self._waits if wait[0] == session), None):
+            self._waits.remove(wait)
+            self._check_waits("ENG-4", session)
+            return self._do("await", "ENG-4", request=wait[1], expect={"message": {"content": content}})
+        self._queues[session].append(content)
+        return self._check_waits(rule, session)
 
     def _check_waits(self, rule: str, *sessions: str) -> None:
         self._do("settle")
