@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.row import Status
+from muster.core.wids import is_safe
 from muster_conformance.fuzz.targets import Action, Example, Setting, Target, perform, without_each
 from muster_conformance.profiles.engine import crowds, folders, lives, mail, rivals
 
@@ -73,7 +74,8 @@ def _rounds(setting: Setting) -> SearchStrategy[Example]:
     ending = _action("end_turn", _which, _texts, _flag, _rarely) | _action("interrupt", _which, _interruptions)
     stage = st.tuples(st.lists(send, max_size=2), st.tuples(_action("attach") | ending | _spawn(), tick))
     stages = st.lists(stage.map(_joined), min_size=2, max_size=4).map(_joined)
-    actions = st.tuples(st.tuples(_action("open", _flag, _flag), _spawn()), stages).map(_joined)
+    at_last = st.just([("tick_after", _JUMPS[-1])])
+    actions = st.tuples(st.tuples(_action("open", _flag, _flag), _spawn()), stages, at_last).map(_joined)
     return st.builds(partial(_live, setting, []), sampled_from([2, 1, 0]), actions)
 
 
@@ -145,19 +147,26 @@ def _folders(setting: Setting) -> SearchStrategy[Example]:
     kinds = [kind for kind in folders.OWNERS if kind != "unknown" or setting.has("liveness")]
     owners = sampled_from(["own", "dead"] * 3 + kinds)
     line = st.builds(folders.Line, wids, stamps, statuses, owners, sampled_from([*range(13), None, None]))
-    lines = st.lists(line, max_size=7, unique_by=(lambda each: each.wid, lambda each: each.number))
+    unique = (lambda each: each.wid, lambda each: each.number)
+    lines = sampled_from([0, 4, 5, 6]).flatmap(
+        lambda least: st.lists(line, min_size=least, max_size=7, unique_by=unique)
+    )
     names = st.tuples(wids, sampled_from(_ENDINGS)).map("".join)
     files = st.dictionaries(names, sampled_from(list(folders.CONTENTS)), min_size=5, max_size=16)
     listable = _mostly.flatmap(lambda can_be_listed: files if can_be_listed else st.none())
-    switches, graces = sampled_from(["1"] * 4 + [None, "0", "true"]), sampled_from([lives.GRACE_MS] * 2 + [None])
+    switches, graces = sampled_from(["1"] * 4 + [None, "0", "true"]), sampled_from([lives.GRACE_MS, None])
     logs = _flag if setting.has("watchdog-logs") else st.just(False)
     return st.builds(folders.example, lines, listable, st.builds(folders.Settings, switches, graces, logs))
 
 
 def _crowds() -> SearchStrategy[Example]:
-    wids = st.tuples(sampled_from("WWWw"), sampled_from(["", "_", "-", ".", "/", " ", "账", "目"]), sampled_from("112"))
+    wids = st.tuples(
+        sampled_from("WWWw"), sampled_from(["", "", "_", "-", ".", "/", " ", "账", "目"]), sampled_from("112")
+    )
     calls = st.lists(st.builds(crowds.Call, wids.map("".join), _flag), min_size=2, max_size=6)
-    return st.builds(crowds.example, sampled_from(["host", "ws/chat", "主机", "my chat"]), _mostly, calls)
+    # A refusal may end the case, so the wids that must be accepted come first.
+    ordered = calls.map(partial(sorted, key=lambda call: not is_safe(call.wid)))
+    return st.builds(crowds.example, sampled_from(["host", "ws/主机", "my chat"]), _mostly, ordered)
 
 
 def _rivals(setting: Setting) -> SearchStrategy[Example]:

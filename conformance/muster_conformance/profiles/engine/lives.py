@@ -60,7 +60,7 @@ class Model:
         self._do("remember")
         self._do("engine.open", args={"pid": 9_100_000 + len(self.checks), **settings, **patience})
         self._do("unchanged", "ENG-42")
-        abandoned = [w for w in self._running("dead") if recovers]
+        abandoned = [w for w in self._running("dead") if recovers and not self._is_folder_broken]
         expect = {"audited": {"$unordered": [worker.wid for worker in abandoned]}}
         self._do("engine.recover", "ENG-47", args={"switch": "1" if recovers else "0"}, expect=expect)
         for worker in abandoned:
