@@ -8,7 +8,7 @@ from typing import Literal
 from muster_conformance.errors import AdapterBroke, Allowed, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, declares
 from muster_conformance.profiles.lock.holders import watch
-from muster_conformance.profiles.lock.tracing import OPENS, PLAIN_RUNTIME, SYNCS, WRITES, Call, Point, Tracer
+from muster_conformance.profiles.lock.tracing import OPENS, PLAIN_RUNTIME, RENAMES, SYNCS, WRITES, Call, Point, Tracer
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
 
@@ -129,6 +129,9 @@ class Struck(Step):
             raise Allowed("the port does without that call")
         if struck.name in SYNCS and scene.path(".").name in struck.files:
             raise Allowed("the port syncs the folder first, which nothing asks of it")
+        failed = [call for call in tracer.calls() if "(INJECTED)" in call.rest]
+        if struck.replaces_table and any(call.name in RENAMES and call.subject == _LOCK for call in failed):
+            raise Allowed("the port releases its lock by a rename, which we made fail too")
 
 
 @step("lock.answer")
