@@ -48,12 +48,14 @@ class World:
         self.results = os.listdir(results) if results.is_dir() else []
         reports = deliverables.reports_by_wid(self.results, self.rows)
         senders = who_delivered((scene.read(INBOX) or b"").split(b"\n"))
+        is_inbox_broken = scene.path(INBOX).is_dir()
         self.deliverables, self.sidecars = {}, {}
         for wid in self.rows:
             read = [deliverables.read_report(name, (results / name).read_bytes()) for name in reports.get(wid, ())]
             found = deliverables.weigh(read)
-            by_inbox = found.outcome == "none" and wid in senders
-            self.deliverables[wid] = deliverables.Deliverable("ok") if by_inbox else found
+            if found.outcome == "none" and (is_inbox_broken or wid in senders):
+                found = deliverables.Deliverable("unknown" if is_inbox_broken else "ok")
+            self.deliverables[wid] = found
             files = {name: scene.read(f"workspaces/{wid}/{name}") for name in workers.SIDECARS}
             self.sidecars[wid] = {
                 name: data.decode(errors="replace") for name, data in files.items() if data is not None
@@ -62,13 +64,17 @@ class World:
     def told_itself(self, wid: str) -> bool:
         return wid + workers.OWN_RECEIPT in self.results and self.deliverables[wid].outcome != "none"
 
+    def was_told(self, wid: str) -> bool:
+        return wid + workers.FALLBACK_RECEIPT in self.results
+
 
 class History:
-    """`due` has the pid under which each worker's receipt fell due."""
+    """`due` has the pid under which each worker's receipt fell due. One that could be dropped is `excused`."""
 
     def __init__(self, scene: Scene) -> None:
         self.world = World(scene)
         self.due: dict[str, int] = {}
+        self.excused: set[str] = set()
         self.crashes = 0
 
 
@@ -166,7 +172,7 @@ class _Auditor:
             now = self.after.rows[wid]
             if is_terminal(row.status):
                 self.require("DSP-22", row.status, now.status, f"the status of {wid}")
-                if row.get("notify") == "pending" and self.owner(row) != "other":
+                if row.get("notify") == "pending" and self.owner(row) != "other" and not before.was_told(wid):
                     self.history.due.setdefault(wid, int(row.tokens["proc"]))
                 continue
             finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
@@ -174,7 +180,8 @@ class _Auditor:
             if (rule := _blamed(finding)) != "DSP-29" or "dispatcher-takeover" in self.extensions:
                 self._outcome(rule, finding, now)
             self._alerts(finding, now)
-            if is_terminal(now.status) and now.get("report_to") == BOSS and not before.told_itself(wid):
+            is_told = before.told_itself(wid) or before.was_told(wid)
+            if is_terminal(now.status) and now.get("report_to") == BOSS and not is_told:
                 self.history.due[wid] = audit.pid
         self.require("DSP-24", {"$between": [0, creations]}, len(self.made("create")), "the sessions created")
         self._receipts()
@@ -236,7 +243,7 @@ class _Auditor:
             copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.history.due.get(wid)
             what = f"the receipts of {wid}"
             if due_under is None:
-                self.require("DSP-33", [], copies, what)
+                self.require("DSP-35" if self.before.was_told(wid) else "DSP-33", [], copies, what)
                 continue
             self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
@@ -244,7 +251,9 @@ class _Auditor:
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
             self.require("DSP-35", {"$between": [0, 1 + self.history.crashes]}, len(copies), f"the number of {what}")
             is_ours = due_under == self.me.pid
-            may_lapse = self.after.told_itself(wid) or not self.after.sidecars[wid]
+            if self.after.told_itself(wid):
+                self.history.excused.add(wid)
+            may_lapse = wid in self.history.excused or not self.after.sidecars[wid]
             if is_calm and not may_lapse and (is_ours or "dispatcher-takeover" in self.extensions):
                 self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
 

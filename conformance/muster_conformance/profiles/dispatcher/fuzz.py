@@ -1,4 +1,4 @@
-"""Two targets: workers' lives, through rounds, clock jumps, host failures, deletions and kills; and HTTP requests."""
+"""Three targets: workers' lives, through rounds, host failures, deletions and kills; errands; and HTTP requests."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,12 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
+from muster_conformance.fuzz.targets import Example, Setting, Target, without_each
 from muster_conformance.profiles.dispatcher.audit import FORGERY, INBOX, SPAWN_CALLS
+from muster_conformance.profiles.dispatcher.errands import draw_errand
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.profiles.dispatcher.requests import requests
+from muster_conformance.profiles.dispatcher.script import Script, some
 from muster_conformance.scene import CONSTANTS
 from muster_conformance.templates import literal
 
@@ -35,6 +37,7 @@ _FILES = [
     (INBOX, '{{"from":"{0}","text":"WORKER_{0}_FAILED"}}\n'),
     (INBOX, '{{"fwd":{{"from":"{}"}}}}\n'),
 ]
+_QUIRKS = "", "", "untitled", "untitled", "workspaces/{}/.retries", "results/{}.auto-receipt"
 _TROUBLES = {
     "round": ["sessions", *SPAWN_CALLS, "prompt", "archive", "cancel"],
     "spawn": list(SPAWN_CALLS),
@@ -42,11 +45,11 @@ _TROUBLES = {
 }
 
 
-class Run:
+class Run(Script):
     """Writes the steps of one run. It knows only which wids are taken; `dispatcher.audit` judges the rest."""
 
     def __init__(self, setting: Setting, watch: dict[str, Any]) -> None:
-        self.checks: list[Check] = []
+        super().__init__()
         self._has, self._watch, self._now = setting.has, watch, int(str(CONSTANTS["now"]))
         self._wids: list[str] = []
         self._pid = 9_100_000
@@ -55,10 +58,7 @@ class Run:
     def _open(self) -> None:
         self._pid += 1
         settings = {"watch": self._watch | {"autoReceiptRetryMs": 0}, "registryLock": {"timeoutMs": 0}}
-        self._do("dispatcher.open", args={"pid": self._pid, "now": self._now, "settings": settings})
-
-    def _do(self, name: str, rule: str | None = None, **fields: Any) -> None:
-        self.checks.append(Check({"do": name, **fields}, rule))
+        self.do("dispatcher.open", args={"pid": self._pid, "now": self._now, "settings": settings})
 
     def _wid(self, which: int) -> str:
         return self._wids[which % len(self._wids)] if self._wids else "Nobody"
@@ -67,21 +67,30 @@ class Run:
 
     def wait(self, milliseconds: int) -> None:
         self._now += milliseconds
-        self._do("dispatcher.advance", args={"ms": milliseconds})
+        self.do("dispatcher.advance", args={"ms": milliseconds})
 
-    def inherit(self, wid: str, owner: str | None, status: str, age: int, session: str, tokens: dict[str, Any]) -> None:
-        """A row as another dispatcher, or an earlier moment of this one, left it."""
+    def inherit(
+        self, wid: str, owner: str | None, status: str, age: int, session: str, tokens: dict[str, Any], quirk: str
+    ) -> None:
+        """A row as another dispatcher, or an earlier moment of this one, left it. A `quirk` is a write that it missed
+        or had already made.
+        """
         if wid not in self._wids:
             self._wids.append(wid)
             age += int(str(CONSTANTS["now"])) - self._now
             tokens = {"proc": str(self._pid) if owner == "own" else owner, **tokens}
-            self._do("dispatcher.worker", wid=wid, status=status, age=age, session=session, tokens=tokens)
+            self.do("dispatcher.worker", wid=wid, status=status, age=age, session=session, tokens=tokens)
+            if quirk == "untitled":
+                fields = {"title": None, "parentSessionId": BOSS, "updatedAt": self._now}
+                self.do("dispatcher.session", of=wid, state=session, fields=fields)
+            elif quirk:
+                self.do("write", files={quirk.format(wid): "0"})
 
     def set_session(self, which: int, state: str) -> None:
-        self._do("dispatcher.session", of=self._wid(which), state=state)
+        self.do("dispatcher.session", of=self._wid(which), state=state)
 
     def set_recipient(self, state: str) -> None:
-        self._do("dispatcher.session", id=BOSS, state=state)
+        self.do("dispatcher.session", id=BOSS, state=state)
 
     def add_child(self, which: int, is_titled: bool) -> None:
         fields = {
@@ -89,17 +98,17 @@ class Run:
             "updatedAt": self._now,
             "title": f"{self._wid(which)}·job" * is_titled or None,
         }
-        self._do("dispatcher.session", id=f"session-child{len(self.checks)}", fields=fields)
+        self.do("dispatcher.session", id=f"session-child{len(self.checks)}", fields=fields)
 
     def leave_file(self, which: int, file: tuple[str, str]) -> None:
         name, text = (part.format(self._wid(which)) for part in file)
-        self._do("write", files={name: text})
+        self.do("write", files={name: text})
 
     def finish(self, which: int, file: tuple[str, str], state: str) -> None:
         self.leave_file(which, file)
         self.set_session(which, state)
 
-    # The port. `trouble` is a call that fails, `lock`, or `kill` and the call at which to do so.
+    # The port. `trouble` is a call that fails, `lock`, `empty`, `inbox`, or `kill` and the call at which to do so.
 
     def spawn(self, wid: str, brief: str, title: str, more: dict[str, Any], trouble: str) -> None:
         is_taken, brief = wid in self._wids, f"Go {brief}."
@@ -125,56 +134,59 @@ class Run:
             return
         self._wids.append(wid)
         status = "PROVISIONING" if trouble.startswith("kill") else "FAILED" if trouble else "RUNNING"
-        self._do("registry.table", "DSP-13" if trouble else "DSP-12", rows={wid: {"status": status}})
+        self.do("registry.table", "DSP-13" if trouble else "DSP-12", rows={wid: {"status": status}})
         if not trouble:
             recipient = more.get("reportTo", BOSS) or None
             tokens = {"source": BOSS, "report_to": recipient, "autodel": "1" if is_archived else None}
-            self._do("registry.table", "DSP-10", rows={wid: {"tokens": tokens}})
-            self._do("file", "DSP-19", path=f"workspaces/{wid}/.brief", expect=literal(brief))
+            self.do("registry.table", "DSP-10", rows={wid: {"tokens": tokens}})
+            self.do("file", "DSP-19", path=f"workspaces/{wid}/.brief", expect=literal(brief))
         if not trouble and recipient:
             report = {"$regex": f".*/results/{re.escape(wid)}-[^/\n\t]{{1,249}}\\.md.*"}
-            self._do("dispatcher.prompts", "DSP-17", to=None, expect={"$contains": [report]})
+            self.do("dispatcher.prompts", "DSP-17", to=None, expect={"$contains": [report]})
 
     def spawn_over(self, leftover: str) -> None:
         """The worker of that wid was deleted long ago, with its row."""
         wid = f"Old{len(self.checks)}"
-        self._do("write", files={f"results/{wid}{leftover}": "Done.\n"})
+        self.do("write", files={f"results/{wid}{leftover}": "Done.\n"})
         arguments = {"wid": wid, "brief": "Go."}
-        self._do("dispatcher.spawn_worker", "DSP-8", args={"arguments": arguments}, expect={"ok": False})
+        self.do("dispatcher.spawn_worker", "DSP-8", args={"arguments": arguments}, expect={"ok": False})
 
     def spawn_too_slowly(self) -> None:
         """The row is failed while the host is still creating its session."""
         if self._has("provisioning"):
             wid = self._begin_held("create")
-            self._do("registry.move", args={"wid": wid, "event": "fail", "pid": self._pid})
-            self._do("release", op="dispatcher.create")
-            self._do("await", "DSP-14", request="held", expect={"ok": False})
-            self._do("registry.table", "DSP-14", rows={wid: {"status": "FAILED"}})
+            self.do("registry.move", args={"wid": wid, "event": "fail", "pid": self._pid})
+            self.do("release", op="dispatcher.create")
+            self.do("await", "DSP-14", request="held", expect={"ok": False})
+            self.do("registry.table", "DSP-14", rows={wid: {"status": "FAILED"}})
 
     def spawn_during_a_round(self) -> None:
         # With a row to judge, the round has to ask for the list.
-        self.inherit(f"Busy{len(self.checks)}", "own", "RUNNING", 0, "running", {})
-        self._do("dispatcher.audit")
-        self._do("script", op="dispatcher.sessions", then="hold", effect=True)
-        self._do("dispatcher.patrol", begin="round")
-        self._do("held", op="dispatcher.sessions")
+        self.inherit(f"Busy{len(self.checks)}", "own", "RUNNING", 0, "running", {}, "")
+        self.do("dispatcher.audit")
+        self.do("script", op="dispatcher.sessions", then="hold", effect=True)
+        self.do("dispatcher.patrol", begin="round")
+        self.do("held", op="dispatcher.sessions")
         wid = self._begin_held("rename")
-        self._do("registry.table", "DSP-12", rows={wid: {"status": "PROVISIONING", "tokens": {"sess": {"$not": None}}}})
-        self._do("release", op="dispatcher.rename")
-        self._do("await", request="held")
-        self._do("release", op="dispatcher.sessions")
-        self._do("await", request="round")
-        self._do("dispatcher.audit", after="round", wid=wid, now=self._now, pid=self._pid, watch=self._watch)
+        self.do("registry.table", "DSP-12", rows={wid: {"status": "PROVISIONING", "tokens": {"sess": {"$not": None}}}})
+        self.do("release", op="dispatcher.rename")
+        self.do("await", request="held")
+        self.do("release", op="dispatcher.sessions")
+        self.do("await", request="round")
+        self.do("dispatcher.audit", after="round", wid=wid, now=self._now, pid=self._pid, watch=self._watch)
 
     def _begin_held(self, call: str) -> str:
         self._wids.append(wid := f"Held{len(self.checks)}")
-        self._do("script", op=f"dispatcher.{call}", then="hold")
-        self._do("dispatcher.spawn_worker", args={"arguments": {"wid": wid, "brief": "Go."}}, begin="held")
-        self._do("held", op=f"dispatcher.{call}")
+        self.begin("spawn_worker", call, arguments={"wid": wid, "brief": "Go."})
         return wid
 
     def patrol(self, trouble: str) -> None:
+        if trouble == "inbox":  # a folder in its place cannot be read, even by root
+            self.do("remove", path=INBOX)
+            self.do("write", folders=[INBOX])
         self._operate("round", "dispatcher.patrol", "DSP-21", trouble)
+        if trouble == "inbox":
+            self.do("remove", path=INBOX)
 
     def delete(self, which: int, trouble: str) -> None:
         wid = self._wid(which)
@@ -182,30 +194,30 @@ class Run:
 
     def list_workers(self) -> None:
         if self._has("dispatcher-ledger"):  # else nobody can tell from the table which workers were deleted
-            self._do("dispatcher.audit")
-            self._do("dispatcher.audit", "DSP-39", after="list", pid=self._pid)
+            self.do("dispatcher.audit")
+            self.do("dispatcher.audit", "DSP-39", after="list", pid=self._pid)
 
     def _operate(self, kind: str, request: str, rule: str, trouble: str, wid: str = "", **fields: Any) -> None:
         known = {"wid": wid, "now": self._now, "pid": self._pid, "watch": self._watch}
-        self._do("dispatcher.audit")
+        self.do("dispatcher.audit")
         if trouble.startswith("kill "):
-            self._do("script", op=f"dispatcher.{trouble[5:]}", then="kill", effect=True)
-            self._do(request, args=fields.get("args", {}), begin="doomed")
-            self._do("settle")
-            self._do("start")
+            self.do("script", op=f"dispatcher.{trouble[5:]}", then="kill", effect=True)
+            self.do(request, args=fields.get("args", {}), begin="doomed")
+            self.do("settle")
+            self.do("start")
             self._open()
             trouble = "crash"
         elif trouble == "lock":
-            self._do("lock.hold")
-            self._do(request, rule, **fields)
-            self._do("lock.release")
+            self.do("lock.hold")
+            self.do(request, rule, **fields)
+            self.do("lock.release")
         else:
             if trouble == "empty":
-                self._do("script", op="dispatcher.sessions", result={"items": []})
-            elif trouble:
-                self._do("script", op=f"dispatcher.{trouble}", error=f"no quota{FORGERY}", times=None)
-            self._do(request, rule, **fields)
-        self._do("dispatcher.audit", rule, after=kind, trouble=trouble, **known)
+                self.do("script", op="dispatcher.sessions", result={"items": []})
+            elif trouble not in ("", "inbox"):
+                self.do("script", op=f"dispatcher.{trouble}", error=f"no quota{FORGERY}", times=None)
+            self.do(request, rule, **fields)
+        self.do("dispatcher.audit", rule, after=kind, trouble=trouble, **known)
 
 
 def targets(setting: Setting) -> list[Target]:
@@ -213,8 +225,10 @@ def targets(setting: Setting) -> list[Target]:
     if all(map(setting.has, ("pid", "clock", "liveness"))):
         runs = st.randoms(use_true_random=True).map(partial(_draw, setting))
         found.append(Target("lives", runs, "DSP-24", batch=10, share=8, shrink_seconds=3))
+        errands = st.randoms(use_true_random=True).map(partial(draw_errand, setting))
+        found.append(Target("errands", errands, "DSP-4", batch=40, share=3, shrink_seconds=1))
     if setting.has("dispatcher-http"):
-        found.append(Target("requests", requests(), "DSP-46", independent=True, batch=10, shrink_seconds=2))
+        found.append(Target("requests", requests(setting), "DSP-46", independent=True, batch=10, shrink_seconds=2))
     return found
 
 
@@ -222,32 +236,29 @@ def _draw(setting: Setting, dice: Random) -> Example:
     """Plain dice, since Hypothesis favours small runs, in which nothing happens. `simpler` does the shrinking."""
     pick = dice.choice
 
-    def some(**choices: list[Any]) -> dict[str, Any]:
-        return {name: pick(values) for name, values in choices.items() if values and dice.random() < 0.35}
-
     def text() -> str:
         return "".join(dice.choices(_PIECES, k=dice.randrange(4)))
 
     def trouble(kind: str, kills: bool = False) -> str:
         if kills:
             return f"kill {pick(_TROUBLES[kind])}"
-        others = ["lock"] * setting.has("lock-file") + ["empty"] * (
-            kind == "round" and setting.has("dispatcher-ledger")
-        )
+        others = ["lock"] * setting.has("lock-file")
+        if kind == "round":
+            others += ["inbox"] * 2 + ["empty"] * 4 * setting.has("dispatcher-ledger")
         return pick(["", pick(_TROUBLES[kind] + others)])
 
     def spawn(kills: bool = False) -> Action:
-        more = some(workspace=["/srv/my books"], reportTo=["", "cli-main"], model=["m"], agentPreset=["code"])
-        more |= some(autoDelete=[True, False], deleteAfterReport=[True])
+        more = some(dice, workspace=["/srv/my books"], reportTo=["", "cli-main"], model=["m"], agentPreset=["code"])
+        more |= some(dice, autoDelete=[True, False], deleteAfterReport=[True])
         return methodcaller("spawn", pick(_WIDS), text(), text(), more, trouble("spawn", kills))
 
     def inherit() -> Action:
         owner = pick(["own", "own", "own", "${other}", "${other}", "${other}", "9000003", "9000004", None])
         status, age = pick(["RUNNING"] * 4 + ["PROVISIONING"] * 2 + ["DONE"]), pick(_AGES)
-        tokens = some(sess=[None], retries=["1", "2"], autodel=["1"], source=["session-7"], model=["m"])
+        tokens = some(dice, sess=[None], retries=["1", "2"], autodel=["1"], source=["session-7"], model=["m"])
         if status == "DONE" and setting.has("dispatcher-takeover"):
             tokens["notify"] = "pending"
-        return methodcaller("inherit", pick(_WIDS), owner, status, age, pick(_STATES), tokens)
+        return methodcaller("inherit", pick(_WIDS), owner, status, age, pick(_STATES), tokens, pick(_QUIRKS))
 
     def change() -> Action:
         which = dice.randrange(60)
@@ -276,7 +287,7 @@ def _draw(setting: Setting, dice: Random) -> Example:
             methodcaller("delete", 0, trouble("delete", kills=True)),
         ]
         actions.insert(dice.randrange(5, len(actions)), pick(crashes))
-    watch = some(maxRetries=[0, 1], graceMs=[0], recover=[True] * setting.has("dispatcher-takeover"))
+    watch = some(dice, maxRetries=[0, 1], graceMs=[0], recover=[True] * setting.has("dispatcher-takeover"))
     return _example(setting, watch, [*actions, methodcaller("patrol", "")])
 
 
