@@ -79,7 +79,8 @@ class _Errand(Script):
 
     def _spoil(self, change: dict[str, Any]) -> dict[str, Any]:
         name = self.pick(["graceMs", "maxRetries", "intervalMs", "enabled"])
-        bad = self.pick([{name.upper(): 1}, {name: self.pick([-1, 0.5, "1", []])}, {"intervalMs": 0}])
+        wrong: Any = self.pick([-1, 0.5, "1", []])
+        bad = self.pick([{name.upper(): 1}, {name: wrong}, {"intervalMs": 0}])
         return change | self.pick([{"watch": change["watch"] | bad}, bad])
 
     def spawn(self) -> None:
@@ -148,7 +149,8 @@ class _Errand(Script):
 
         folder, args = PurePosixPath(_FOLDERS[mine]), {"arguments": {"wid": wid}, "caller": caller}
         is_shared = PurePosixPath(_FOLDERS[other]).is_relative_to(folder)
-        if wid != "W1":
+        if wid != "W1":  # its sidecars lie outside, so they are neither read nor removed
+            self.do("dispatcher.list_workers", "DSP-9", args={"caller": caller}, expect={"workers": [{"title": wid}]})
             self.do("dispatcher.delete_worker", args=args)
             self.do("file", "DSP-9", path="outside/.brief", expect="Do the job.")
         elif is_shared or not folder.parent.is_relative_to("sessions"):
