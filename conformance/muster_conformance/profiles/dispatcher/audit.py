@@ -82,7 +82,8 @@ class History:
 class Audit(Step):
     """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation, on `wid`,
     made of them, at `now`, as `pid` and with these `watch` settings, and discards all scripts. `trouble` is the call
-    that always failed, or `lock`, `crash` or `empty` for the list. In a round, `wid` was spawned meanwhile.
+    that always failed, or `lock`, `crash`,
+    `inbox` if that is unreadable, or `empty` for the list. In a round, `wid` was spawned meanwhile.
     """
 
     after: Literal["round", "spawn", "delete", "list"] | None = None
