@@ -24,6 +24,7 @@ from muster_conformance.text import shorten, show_bytes, show_lines, visible
 
 _MAX_LINE_BYTES = 64 << 20
 _STDERR_BYTES = 4096
+_AWAKE_SECONDS = 0.0003
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 Trace = Callable[[str], None]
@@ -229,7 +230,11 @@ def wait_for_any(adapters: Iterable[Adapter], deadline: float) -> bool:
         if adapter._unsent and not adapter._input.closed:
             poll.register(adapter._input, select.POLLOUT)
             owners[adapter._input.fileno()] = adapter
-    for descriptor, _ in poll.poll(remaining * 1000):
+    # Most replies come sooner than a sleeping process can be woken.
+    awake_until = time.monotonic() + _AWAKE_SECONDS
+    while not (ready := poll.poll(0)) and time.monotonic() < awake_until:
+        pass
+    for descriptor, _ in ready or poll.poll(remaining * 1000):
         if descriptor in owners[descriptor]._readable:
             owners[descriptor]._read(descriptor)
         else:

@@ -52,3 +52,11 @@ def test_memory(figure, table_file, column):
         return f"{used / path.stat().st_size:>10.2f}× the file; goal at most 4×"
 
     figure(f"Memory at 1,000,000 rows, after reading each row's {column}", peak)
+
+
+@pytest.mark.parametrize("rows", [10, 100_000])
+@pytest.mark.parametrize("command", ["lint", "show", "show --json"])
+def test_commands(measure, table_file, command, rows):
+    words = [sys.executable, "-m", "muster_tools", *command.split(), table_file(rows)]
+    label = f"muster {command}, from start to exit, {rows:,} rows"
+    measure(label, lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL), rounds=2)

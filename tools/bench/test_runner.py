@@ -27,12 +27,12 @@ def echo_loop(count):
 
 @pytest.mark.parametrize("kind", ["reading", "all"])
 def test_data_cases(measure, node_adapter, kind):
-    """The registry's cases, 25 times over, apart from those that start a process."""
+    """The registry's cases, 50 times over, apart from those that start a process."""
     left_out = {"start"} if kind == "all" else {"start", "registry.add", "registry.set", "registry.move"}
     chosen = [case for case in load_cases(only=["registry"]) if not left_out & {step.do for step in case.program}]
-    cases = [msgspec.structs.replace(case, id=f"{case.id}/{copy}") for copy in range(25) for case in chosen]
+    cases = [msgspec.structs.replace(case, id=f"{case.id}/{copy}") for copy in range(50) for case in chosen]
     measure(
-        f"Data cases through the Node adapter ({kind}); goal 5,000/s",
+        f"Data cases on Node ({kind}); goal 5,000/s",
         lambda: run_cases(cases, Launcher(node_adapter)),
         baseline=lambda: echo_loop(len(cases)),
         goal=1 / 8,
@@ -44,3 +44,28 @@ def test_data_cases(measure, node_adapter, kind):
 def test_one_case(measure, node_adapter):
     command = [sys.executable, "-m", "muster_tools", "check", "-k", "registry/columns/four", "--", *node_adapter]
     measure("Start, run one case, exit; goal 333 ms", lambda: subprocess.run(command, check=True, capture_output=True))
+
+
+def test_whole_suite(measure, muster):
+    measure(
+        "The whole suite on the reference, with -j 2; goal 60 s", lambda: muster("check", "-j2", check=True), rounds=1
+    )
+
+
+@pytest.mark.parametrize("port", ["passes", "fails"])
+def test_reports(measure, muster, port):
+    """The ratio is the share of the time that is not spent on reports."""
+    muster("init", "python", "starter")
+    run = (
+        "check",
+        "--profile=registry",
+        "--profile=engine",
+        *(["--", sys.executable, "starter/adapter.py"] * (port == "fails")),
+    )
+    files = "--json=run.json", "--junit=run.xml", "--html=run.html", "--summary=run.md"
+    measure(
+        f"All four reports of a port that {port}, beside none",
+        lambda: muster(run[0], *files, *run[1:]),
+        baseline=lambda: muster(*run),
+        rounds=3,
+    )

@@ -27,7 +27,7 @@ def expression(name: str, *captured: str) -> str:
             return "(?:" if bracket else ""
         inner = expression(inner_name, *captured)
         if optional and _ONE_REPEATED.fullmatch(inner):
-            inner, optional = inner[:-1] + "*", ""  # `x*` runs much faster than `(?:x+)?`
+            inner, optional = inner[:-1] + "*+", ""  # much faster than `(?:x+)?`; a lexer gives nothing back either
         group = f"?P<{inner_name}>" if inner_name in captured else "?:"
         return f"({group}{inner}){optional}"
 

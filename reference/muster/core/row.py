@@ -7,6 +7,8 @@ out its other columns when the first of its rows is asked for one.
 import re
 from enum import StrEnum
 from functools import cached_property
+from itertools import count, repeat
+from operator import itemgetter
 
 import msgspec
 
@@ -90,8 +92,9 @@ class Page:
         self._lines = lines
 
     def rows(self) -> list[Row]:
-        heads = enumerate(_HEADS.findall(self._text()))
-        return [Row(wid, _STATUSES[status], self, index) for index, (wid, status) in heads]
+        heads = _HEADS.findall(self._text())
+        statuses = map(_STATUSES.__getitem__, map(itemgetter(1), heads))
+        return list(map(Row, map(itemgetter(0), heads), statuses, repeat(self), count()))  # no Python code per row
 
     @cached_property
     def details(self) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from itertools import chain, count
 
 from muster.core.row import Page, Row, is_row, rewritten
 
-_PAGE_BYTES = 1 << 16
+_PAGE_BYTES = 1 << 17
 _FIRST_FIELDS = re.compile(rb"\n *([^\t\n]*)")
 
 
