@@ -24,7 +24,9 @@ _ZONES = ["UTC", "Asia/Shanghai", "America/New_York", "Europe/Berlin"]
 
 def targets(setting: Setting) -> list[Target]:
     return [
-        Target("read", inputs.tables(setting.corpus).map(_reading), "REG-6", independent=True, shrink_seconds=1),
+        Target(
+            "read", inputs.tables(setting.corpus).map(_reading), "REG-6", independent=True, share=2, shrink_seconds=1
+        ),
         Target("changes", _changes(setting), "REG-43", batch=40, share=2, shrink_seconds=1),
         Target("stamps", _stamps(setting), "REG-21", independent=True, batch=20, share=0.6, shrink_seconds=1),
     ]

@@ -57,12 +57,25 @@ _value = sampled_from(["1", "2", str(ME), str(OTHER), f"{ME}0", "idle", "in-turn
 _number = sampled_from(["1", "2", *_ODD_NUMBERS.split()])
 _token = st.one_of(
     sampled_from(
-        ["a=1", "a=2", "a=", "sess=s1", "state=idle", "state=in-turn", "ws=/a", "workspace=/b", "prose", "=a"]
+        [
+            "a=1",
+            "a=2",
+            "a=",
+            "sess=s1",
+            "state=idle",
+            "state=in-turn",
+            "ws=/a",
+            "workspace=/b",
+            "prose",
+            "=a",
+            "a=e\u0301",
+        ]
     ),
     st.builds("{}={}".format, sampled_from(["proc", "retries", "pid"]), _number),
     st.builds("{}={}".format, _key, _value),
 )
-_owner = sampled_from([[], [f"proc={ME}"], [f"proc={ME}"], [f"proc={ME}"], [f"proc={OTHER}"], [f"pid={ME}"]])
+_plain_owner = sampled_from([[], [f"proc={ME}"], [f"proc={ME}"], [f"proc={ME}"], [f"proc={OTHER}"], [f"pid={ME}"]])
+_owner = _plain_owner | _number.map(lambda number: [f"proc={number}"])
 _extra = st.builds(lambda words, owner: " ".join(words + owner), st.lists(_token, max_size=3), _owner)
 
 _grammar = lark.Lark(spec.grammar_source("registry"), parser="lalr", start=["row", "extra", "stamp"])
@@ -105,13 +118,15 @@ def tables(draw: st.DrawFn, corpus: list[bytes], last_line: SearchStrategy[bytes
     data = b"".join(each + b"\n" for each in draw(st.lists(line, min_size=1, max_size=3)))
     if last_line is not None and draw(sampled_from([False, True, True])):
         data += draw(last_line)
-    match draw(sampled_from(["whole"] * 4 + ["splice"] * 2 + ["Latin-1", "no final LF", "BOM", "long"])):
+    match draw(sampled_from(["whole"] * 4 + ["splice"] * 2 + ["Latin-1", "blank line", "no final LF", "BOM", "long"])):
         case "splice":
             at, removed = draw(st.integers(0, 1000)) % len(data), draw(sampled_from([0, 1, 5]))
             inserted = draw(sampled_from([*_ODD_BYTES, *map(str.encode, WHITESPACE)]) | sampled_from(_ODD_BYTES))
             return data[: len(data) - at - 1] + inserted + data[len(data) - at - 1 + removed :]
         case "Latin-1":
             return data.replace(b"\n", b"\xe9\n", 1)
+        case "blank line":
+            return data.replace(b"\n", b"\n\n", 1)
         case "no final LF":
             return data[:-1]
         case "BOM":
