@@ -64,7 +64,7 @@ def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), text: str =
     """
     folders = [FIXTURES / name for name in profiles.NAMES if not only or name in only]
     cases: list[Case] = []
-    for file in fixture_files(paths or [folder for folder in folders if folder.exists()]):
+    for file in fixture_files(paths or folders):
         fixture = read_fixture(file)
         for template in fixture.cases:
             try:

@@ -55,7 +55,7 @@ def variant() -> list[Change]:
 
 def _entries(name: str, key: str, only: Sequence[str]) -> list[object]:
     files = [profiles.FOLDER / profile / name for profile in profiles.NAMES if not only or profile in only]
-    return [entry for file in files if file.exists() for entry in tomllib.loads(file.read_text("utf-8"))[key]]
+    return [entry for file in files for entry in tomllib.loads(file.read_text("utf-8"))[key]]
 
 
 def edits_named(name: str) -> list[Edit]:

@@ -51,8 +51,6 @@ def unknown_names(declared: list[str]) -> list[str]:
 def requirements() -> dict[str, Requirement]:
     found = {}
     for profile in profiles.NAMES:
-        chapter = spec.FOLDER / f"{profile}.md"
-        if chapter.exists():
-            for name, level, title, text in _SECTION.findall(chapter.read_text("utf-8")):
-                found[name] = Requirement(name, level, title, without_markup(text).strip(), profile)
+        for name, level, title, text in _SECTION.findall((spec.FOLDER / f"{profile}.md").read_text("utf-8")):
+            found[name] = Requirement(name, level, title, without_markup(text).strip(), profile)
     return found

@@ -62,7 +62,7 @@ def test_every_need_is_named_in_the_spec(cases):
 
 def test_fixtures_fit_the_published_schema():
     schema = json.loads((spec.FOLDER / "schema/fixture.json").read_text())
-    for file in fixture_files([FIXTURES / name for name in profiles.NAMES if (FIXTURES / name).exists()]):
+    for file in fixture_files([FIXTURES / name for name in profiles.NAMES]):
         jsonschema.validate(json.loads(file.read_text()), schema)
 
 
