@@ -1,6 +1,7 @@
 """The world of one running case: its folder, its adapters, its variables and the conversation so far."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -92,8 +93,13 @@ class Scene:
     def write(self, name: str, template: str) -> None:
         path = self._inside(name)
         self.remembered[path] = data = self.content(template)
-        with open(path, "wb", buffering=0) as file:
+        # A port that is at work may read the file just now, and must not find it empty or half written.
+        draft = f"{self.variables['dir']}.draft" if self._pending and os.path.isfile(path) else path
+        with open(draft, "wb", buffering=0) as file:
             file.write(data)
+        if draft != path:
+            shutil.copymode(path, draft)
+            os.replace(draft, os.path.realpath(path))
         self.transcript.note(f"write {path}", data)
 
     def read(self, name: str) -> bytes | None:
