@@ -15,6 +15,7 @@ from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.scene import TABLE, Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.polling import eventually
 from muster_conformance.templates import literal
 from muster_conformance.text import show_bytes, show_value
 
@@ -150,8 +151,7 @@ class Exchange(Step):
         port, seconds = scene.variables["port"], scene.launcher.timeout
         with ThreadPoolExecutor(1) as pool:
             exchange = pool.submit(_exchange, port, method, self.prefix + path, headers, body, seconds)
-            while not scene.wait_until(exchange.done, 0.001):
-                pass
+            eventually(scene, exchange.done)
         try:
             status, received, data = exchange.result()
         except (OSError, HTTPException) as error:

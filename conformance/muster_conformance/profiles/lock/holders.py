@@ -8,7 +8,6 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +15,7 @@ from typing import Any, Literal
 from muster_conformance.errors import Mismatch, Skip
 from muster_conformance.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.polling import eventually
 
 LOCK = "${path}.lock"
 _STRANGER = 1234, 5678
@@ -50,9 +50,10 @@ class Hold(Step):
         def is_taken() -> bool:
             with suppress(FileExistsError):
                 os.link(draft, path)
-            return draft.stat().st_nlink > 1
+                return True
+            return False
 
-        if not watch(scene, is_taken, scene.launcher.timeout):
+        if not eventually(scene, is_taken):
             raise Mismatch(f"the port does not let go of {path.name}")
         draft.unlink()
         scene.remembered[str(path)] = content
@@ -208,7 +209,7 @@ def _rename(scene: Scene, process: "subprocess.Popen[bytes]", name: str) -> None
 
 def _await_stat(scene: Scene, pid: int, text: str) -> None:
     path = Path(f"/proc/{pid}/stat")
-    if not (path.exists() and watch(scene, lambda: text.encode() in path.read_bytes(), scene.launcher.timeout)):
+    if not (path.exists() and eventually(scene, lambda: text.encode() in path.read_bytes())):
         raise Skip(f"this system does not show {text!r} in {path}")
 
 
@@ -224,12 +225,3 @@ def identity(pid: int) -> dict[str, str]:
         }
     except OSError:
         raise Skip("this system has no /proc") from None
-
-
-def watch(scene: Scene, is_over: Callable[[], bool], seconds: float) -> bool:
-    """Serves the adapters while waiting for something that none of them will announce."""
-    deadline = time.monotonic() + seconds
-    while not scene.wait_until(is_over, 0.002):
-        if time.monotonic() >= deadline:
-            return is_over()
-    return True

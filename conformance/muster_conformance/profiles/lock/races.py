@@ -11,10 +11,10 @@ from typing import Literal
 from muster.core.holders import holder_of
 from muster_conformance.errors import Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write, declares
-from muster_conformance.profiles.lock.holders import LOCK, backdate, watch
+from muster_conformance.profiles.lock.holders import LOCK, backdate
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
-from muster_conformance.transcript import Transcript
+from muster_conformance.steps.polling import eventually, off_the_record
 
 _TIMEOUT_MS = 2_000
 _PAUSE_SECONDS = 0.02
@@ -38,11 +38,8 @@ class Race(Step):
         names = [MAIN, *(f"P{number}" for number in range(2, self.writers + 1))]
         scene.start(*(name for name in names if name not in scene.adapters))
         scene.transcript.note(f"race {self.writers} writers, with {self.writes} writes each")
-        transcript, scene.transcript = scene.transcript, Transcript()  # the timeline tells it better
-        try:
+        with off_the_record(scene):  # the timeline tells it better
             self._race(scene, names)
-        finally:
-            scene.transcript = transcript
 
     def _race(self, scene: Scene, names: list[str]) -> None:
         history, chance = scene.part(History), random.Random(0)
@@ -130,7 +127,7 @@ def _end(scene: Scene, name: str) -> None:
     pid = scene.adapters[name].greeting.pid
     scene.kill(name)
     scene.part(History).note(name, "gets SIGKILL")
-    if not watch(scene, lambda: not psutil.pid_exists(pid), scene.launcher.timeout):
+    if not eventually(scene, lambda: not psutil.pid_exists(pid)):
         raise Skip(f"the port's pid {pid} outlives the adapter's command; start the port with `exec`")
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Allowed, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, declares
-from muster_conformance.profiles.lock.holders import watch
 from muster_conformance.profiles.lock.tracing import OPENS, PLAIN_RUNTIME, RENAMES, SYNCS, WRITES, Call, Point, Tracer
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.polling import eventually
 
 _LOCK = f"{TABLE}.lock"
 _PAUSE = "paused"
@@ -61,7 +61,7 @@ class Begin(Step):
             return pause.exists() if self.pause else bool(tracer and tracer.is_holding and tracer.struck())
 
         try:
-            watch(scene, lambda: write.is_over or is_held(), scene.launcher.timeout if will_answer else _GLANCE_SECONDS)
+            eventually(scene, lambda: write.is_over or is_held(), None if will_answer else _GLANCE_SECONDS)
         except AdapterBroke:
             if not (tracer and tracer.struck()):
                 raise
@@ -94,7 +94,7 @@ class Resume(Step):
         if not held:
             return history.finish(write)
 
-        watch(scene, lambda: write.is_over, scene.launcher.timeout)  # it may have to wait for those still held
+        eventually(scene, lambda: write.is_over)  # it may have to wait for those still held
         # A thief that puts the lock back loses a row only with a third writer's help, but the theft is proof enough.
         holders = [name for name, other in held.items() if other.replaces_table]
         if holders and call and call.subject == _LOCK and write.result is None and _lock_version(scene) != lock:

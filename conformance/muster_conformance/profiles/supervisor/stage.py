@@ -6,11 +6,10 @@ import shutil
 import socket
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import psutil
@@ -19,17 +18,7 @@ from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch, SuiteError
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scene import MAIN, Scene
-
-T = TypeVar("T")
-
-
-def eventually(scene: Scene, probe: Callable[[], T | None]) -> T | None:
-    """Asks until the answer is not None, or the usual time has passed. The adapter is served meanwhile."""
-    deadline, pause = time.monotonic() + scene.launcher.timeout, 0.001
-    while (answer := probe()) is None and time.monotonic() < deadline:
-        scene.pause(pause)
-        pause = min(pause * 1.3, 0.05)
-    return answer
+from muster_conformance.steps.polling import eventually
 
 
 class Actor:
@@ -65,13 +54,7 @@ class Actor:
     def startup(self) -> Startup:
         """The start-up record, which is read when it is first wanted."""
         if self._startup is None:
-            number, data = self.environment.get(DESCRIPTOR_VARIABLE, ""), b""
-            if not number.isdecimal():
-                raise Mismatch(f"expected a descriptor's number in {DESCRIPTOR_VARIABLE}, got {number!r}")
-            while chunk := eventually(self._scene, lambda: self.cue("read", int(number), if_dead=b"")):
-                data += chunk
-            if chunk is None:
-                raise Mismatch("the start-up descriptor never came to its end. Has the port closed its own copy?")
+            data = self._read_record()
             try:
                 record = msgspec.json.decode(data)
                 self._startup = msgspec.convert([record[key] for key in Startup._fields], Startup)
@@ -79,6 +62,20 @@ class Actor:
                 raise Mismatch(f"the start-up record is malformed ({error!r})", {"record": repr(data[:400])}) from None
             self._scene.variables[f"{self.name}.token"] = self._startup.token
         return self._startup
+
+    def _read_record(self) -> bytes:
+        number, data = self.environment.get(DESCRIPTOR_VARIABLE, ""), bytearray()
+        if not number.isdecimal():
+            raise Mismatch(f"expected a descriptor's number in {DESCRIPTOR_VARIABLE}, got {number!r}")
+
+        def has_ended() -> bool:
+            while chunk := self.cue("read", int(number), if_dead=b""):
+                data.extend(chunk)
+            return chunk is not None
+
+        if not eventually(self._scene, has_ended):
+            raise Mismatch("the start-up descriptor never came to its end. Has the port closed its own copy?")
+        return bytes(data)
 
     def connect(self) -> None:
         if why_not := self.cue("connect", self.startup().socket, if_dead="it has been killed"):
@@ -119,16 +116,16 @@ class Stage:
     def actor(self, name: str) -> Actor:
         """Waits for the process to introduce itself."""
 
-        def arrived() -> Actor | None:
+        def has_arrived() -> bool:
             with suppress(OSError, EOFError):
                 while name not in self.actors:
                     actor = Actor(self._scene, self._listener.accept()[0])
                     self.actors[actor.name] = actor
-            return self.actors.get(name)
+            return name in self.actors
 
-        if actor := eventually(self._scene, arrived):
-            return actor
-        raise Mismatch(f"expected a process for {name}, and none was started")
+        if not eventually(self._scene, has_arrived):
+            raise Mismatch(f"expected a process for {name}, and none was started")
+        return self.actors[name]
 
     def wire(self, name: str) -> Wire:
         if wire := self.actor(name).wire:

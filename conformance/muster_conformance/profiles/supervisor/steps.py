@@ -14,13 +14,13 @@ from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance import patterns, templates
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.frames.pieces import Piece, show_frame
-from muster_conformance.profiles.supervisor.stage import Stage, eventually
+from muster_conformance.profiles.supervisor.stage import Stage
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scene import Scene
 from muster_conformance.steps import Step, parse_step, step
+from muster_conformance.steps.polling import eventually, off_the_record
 from muster_conformance.steps.requests import save_variables
 from muster_conformance.text import show_value
-from muster_conformance.transcript import Transcript
 
 NEVER_MS = 3_600_000
 _FINAL = ["STOPPED", "FAILED"]
@@ -203,10 +203,10 @@ class Send(OnWorker, kw_only=True):
             scene.transcript.note(f"{worker}: to the port {show_frame(frame)}")
         unsent = bytearray().join(frames)
 
-        def is_sent() -> bool | None:
+        def is_sent() -> bool:
             while unsent and (written := wire.write(bytes(unsent), self.exit)):
                 del unsent[:written]
-            return not unsent or None
+            return not unsent
 
         if not eventually(scene, is_sent):
             raise Mismatch(f"the port has stopped reading from {worker}")
@@ -227,11 +227,11 @@ class Hear(OnWorker, kw_only=True):
         worker, wire = self.worker, scene.part(Stage).wire(self.worker)
         heard: list[dict[str, Any]] = []
 
-        def has_come() -> bool | None:
+        def has_come() -> bool:
             wire.listen()
             heard[:] = [message for message in wire.unheard if message["type"] != "heartbeat"]
             is_enough = len(heard) >= len(self.expect) and len(wire.unheard) - len(heard) >= self.heartbeats
-            return wire.is_closed or len(heard) > len(self.expect) or (is_enough and not self.closed) or None
+            return wire.is_closed or len(heard) > len(self.expect) or (is_enough and not self.closed)
 
         eventually(scene, has_come)
         beats, wire.unheard = len(wire.unheard) - len(heard), []
@@ -255,11 +255,8 @@ class Until(OnWorker, kw_only=True):
 
     def run(self, scene: Scene) -> None:
         args, wanted = {"worker": self.worker}, [*self.states, *_FINAL]
-        transcript, scene.transcript = scene.transcript, Transcript()
-        try:
-            arrived = eventually(scene, lambda: scene.request("supervisor.status", args)["state"] in wanted or None)
-        finally:
-            scene.transcript = transcript
+        with off_the_record(scene):
+            arrived = eventually(scene, lambda: scene.request("supervisor.status", args)["state"] in wanted)
         scene.settle()
         if not arrived:
             state = scene.request("supervisor.status", args)["state"]
@@ -295,7 +292,7 @@ class CheckProcess(OnWorker, kw_only=True):
             return {name: facts[name]() for name in self.expect}
 
         if self.soon:
-            eventually(scene, lambda: patterns.fits(scene.fill(self.expect), seen()) or None)
+            eventually(scene, lambda: patterns.fits(scene.fill(self.expect), seen()))
         scene.expect(self.expect, seen(), f"process {worker}")
 
 
@@ -327,8 +324,9 @@ class CheckLeaks(Step):
         for number in range(1, self.times + 1):
             play(number)
         # A runtime may close a descriptor a moment after it was told to. The rest is gone before a state is final.
-        if not eventually(scene, lambda: leaked().keys() != {"descriptors"} or None) or leaked():
-            raise Mismatch(f"{self.times} workers have ended, and left behind {show_value(leaked())}")
+        eventually(scene, lambda: leaked().keys() != {"descriptors"})
+        if left := leaked():
+            raise Mismatch(f"{self.times} workers have ended, and left behind {show_value(left)}")
 
 
 @step("supervisor.holds")
