@@ -13,8 +13,8 @@ from muster_conformance import planting
 from muster_conformance.cases import Case, load_cases
 from muster_conformance.judge import Judge
 from muster_conformance.launcher import Launcher
+from muster_conformance.profiles.lock import schedules
 from muster_conformance.profiles.lock.history import History
-from muster_conformance.profiles.lock.schedules import is_synced
 from muster_conformance.profiles.lock.tracing import parse_calls
 from muster_tools.options import REFERENCE_ADAPTER
 
@@ -90,6 +90,16 @@ def test_a_lock_of_undeclared_format_survives_kills():
     assert result.outcome == "passed", result.message
 
 
+@pytest.mark.needs("strace")
+def test_a_slow_port_with_no_lock_settings_is_waited_for(monkeypatch):
+    monkeypatch.setattr(schedules, "_GLANCE_SECONDS", 0)  # as if the port never got anywhere within a glance
+    cases = [
+        case for text in ("lock/traced/", "any-format", "killed/breaking") for case in load_cases([], ["lock"], text)
+    ]
+    results = judged(Launcher(REFERENCE_ADAPTER), cases, without="lock-settings")
+    assert {(result.outcome, result.message) for result in results} == {("passed", "")}
+
+
 def test_without_strace_a_forced_schedule_is_skipped(monkeypatch):
     monkeypatch.setenv("PATH", "")
     [result] = judged(Launcher(REFERENCE_ADAPTER), load_cases(only=["lock"], text="table-synced"))
@@ -109,4 +119,4 @@ def test_a_trace_is_read_on_x86_64_and_on_arm(rename):
     lines = ['pwrite64(7</a b/t.1>, ""..., 9, 0) = 9', "fdatasync(7</a b/t.1>) = 0", rename]
     write, sync, last = parse_calls("\n".join(f"12    1.5 {line}" for line in lines))
     assert (last.replaces_table, last.subject) == (True, "t.1")
-    assert (is_synced("t.1", [write, sync]), is_synced("t.1", [sync, write])) == (True, False)
+    assert (schedules.is_synced("t.1", [write, sync]), schedules.is_synced("t.1", [sync, write])) == (True, False)

@@ -52,8 +52,9 @@ class Begin(Step):
 
     def run(self, scene: Scene) -> None:
         history, tracer, pause = scene.part(History), scene.part(_tracers).get(self.on), scene.path(_PAUSE)
-        # A port that is still waiting for the lock when our patience ends is at no fault.
-        will_answer = self.pause or (declares(scene, "lock-settings") and not pause.exists())
+        # Behind a writer that we hold, a port may wait for longer than we care to, and is at no fault.
+        is_behind = not self.pause and not all(earlier.is_over for earlier in history.writes)
+        may_wait = is_behind and (pause.exists() or not declares(scene, "lock-settings"))
         op, args = (INCREMENT, {"pause": str(pause)}) if self.pause else (ADD, {})
         write = history.begin(self.on, op, self.wid, self.timeout_ms, **args)
 
@@ -61,7 +62,7 @@ class Begin(Step):
             return pause.exists() if self.pause else bool(tracer and tracer.is_holding and tracer.struck())
 
         try:
-            eventually(scene, lambda: write.is_over or is_held(), None if will_answer else _GLANCE_SECONDS)
+            eventually(scene, lambda: write.is_over or is_held(), _GLANCE_SECONDS if may_wait else None)
         except AdapterBroke:
             if not (tracer and tracer.struck()):
                 raise
@@ -159,8 +160,9 @@ class CheckCalls(Step):
     check: Literal["table-synced", "folder-synced", "born-complete"]
 
     def run(self, scene: Scene) -> None:
-        history, calls = scene.part(History), scene.part(_tracers)[self.on].calls()
+        history = scene.part(History)
         history.finish(write := history.latest(self.on))
+        calls = scene.part(_tracers)[self.on].calls()
         renames = [index for index, call in enumerate(calls) if call.replaces_table]
         if not renames:
             raise Skip("strace saw no rename of the table")
