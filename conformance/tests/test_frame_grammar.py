@@ -11,8 +11,8 @@ from hypothesis.extra.lark import from_lark
 
 from muster.core import frames
 from muster.core.envelope import TYPES
-from muster_conformance.profiles.frames import inputs
-from muster_conformance.profiles.frames.oracle import judge_body
+from muster_conformance.profiles.frames.fuzz import inputs
+from muster_conformance.profiles.frames.fuzz.oracle import judge_body
 
 KEYS = "version type worker_id request_id seq payload target_request_id approval_id feedback plan kind data".split()  # noqa: SIM905
 

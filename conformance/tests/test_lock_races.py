@@ -13,8 +13,8 @@ from muster_conformance import planting
 from muster_conformance.cases import Case, load_cases
 from muster_conformance.judge import Judge
 from muster_conformance.launcher import Launcher
-from muster_conformance.profiles.lock import schedules
 from muster_conformance.profiles.lock.history import History
+from muster_conformance.profiles.lock.steps import schedules
 from muster_conformance.profiles.lock.tracing import parse_calls
 from muster_tools.options import REFERENCE_ADAPTER
 

@@ -1,1 +1,1 @@
-"""The fuzzer. A profile's `fuzz.py` says what to generate, and `search` finds and shrinks failures."""
+"""The fuzzer. A profile's `fuzz` says what to generate, and `search` finds and shrinks failures."""

@@ -1,4 +1,4 @@
-"""What a profile's `fuzz.py` provides: a function `targets(setting) -> list[Target]`."""
+"""What a profile's `fuzz` provides: a function `targets(setting) -> list[Target]`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar

@@ -8,9 +8,13 @@
 | `documents.py` | further files for `spec/schema/`, from `documents()` |
 | `faults.toml` | its planted faults |
 | `variant.toml` | changes to the reference that the spec allows |
+
+Steps and targets that outgrow one file are a package, `steps/` or `fuzz/`. Any other module is something that the
+steps work with, such as the dispatcher's `host.py`.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -20,6 +24,5 @@ NAMES = ("registry", "lock", "engine", "dispatcher", "frames", "supervisor")
 
 def load(profile: str, part: str) -> ModuleType | None:
     """Imports one part of a profile, if it has it. Nothing is imported until a case needs it."""
-    if profile in NAMES and (FOLDER / profile / f"{part}.py").exists():
-        return import_module(f"{__name__}.{profile}.{part}")
-    return None
+    name = f"{__name__}.{profile}.{part}"
+    return import_module(name) if profile in NAMES and find_spec(name) else None

@@ -1,1 +1,1 @@
-"""The dispatcher profile."""
+"""The dispatcher profile: workers in a host's sessions, the patrol, deletion, and HTTP."""

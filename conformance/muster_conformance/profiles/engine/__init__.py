@@ -1,1 +1,1 @@
-"""The engine profile: spec/engine.md."""
+"""The engine profile: sessions, mail, drivers, tools, receipts, the watchdog and restart."""

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from muster_conformance.errors import Mismatch
-from muster_conformance.scene import TABLE, Pending, Scene, describe
+from muster_conformance.scene import MAIN, TABLE, Pending, Scene, describe
 from muster_conformance.text import shorten, show_bytes, visible
 
 ADD, INCREMENT = "lock.add", "lock.increment"
@@ -147,4 +147,4 @@ class History:
 
 
 def declares(scene: Scene, capability: str) -> bool:
-    return capability in next(iter(scene.adapters.values())).greeting.capabilities
+    return capability in scene.adapters[MAIN].greeting.capabilities

@@ -41,7 +41,7 @@ _LINE = re.compile(r"^(\d+) +([\d.]+) (\w+)\((.*)$", re.MULTILINE)
 _PATH = re.compile(r'"((?:[^"\\]|\\.)*)"|\d<((?:[^>\\]|\\.)*)>')
 
 
-class Call(NamedTuple):
+class SystemCall(NamedTuple):
     thread: str
     when: float
     name: str
@@ -63,8 +63,8 @@ class Call(NamedTuple):
         return self.name in RENAMES and self.files[-1:] == [TABLE]
 
 
-def parse_calls(log: str) -> list[Call]:
-    return [Call(thread, float(when), name, rest) for thread, when, name, rest in _LINE.findall(log)]
+def parse_calls(log: str) -> list[SystemCall]:
+    return [SystemCall(thread, float(when), name, rest) for thread, when, name, rest in _LINE.findall(log)]
 
 
 class Tracer:
@@ -92,10 +92,10 @@ class Tracer:
             ) from None
         scene.part(History).witnesses.append(self._events)
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[SystemCall]:
         return parse_calls(self._log.read_text("ascii", "replace"))
 
-    def struck(self) -> Call | None:
+    def struck(self) -> SystemCall | None:
         """The call at which the port was held, failed or killed. strace counts for each thread."""
         counts: Counter[tuple[str, str]] = Counter()
         for call in self.calls():

@@ -1,4 +1,4 @@
-"""A model of an engine, for the fuzzer. Each action adds the steps that perform it, and those that check it.
+"""A model of an engine and its workers.
 
 Every turn is held until an action ends it. Where the chapter grants a freedom, the action is arranged so that all
 permitted behaviours lead to the same state.
@@ -13,13 +13,13 @@ from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
 from muster.core.verdicts import age_of, judge, retry_of
-from muster_conformance.fuzz.targets import Check, Setting
-from muster_conformance.scene import CONSTANTS
+from muster_conformance.fuzz.drafts import NOW, Draft
+from muster_conformance.fuzz.targets import Setting
 from muster_conformance.templates import literal
 
-NOW = int(str(CONSTANTS["now"]))
 GRACE_MS = 60_000
-
+# What may follow a wid in the name of a file among the results.
+ENDINGS = ["-x.md", "-y.md", ".md", "0-x.md", "-a-x.md", "-x.md.tmp"]
 STATUS_AFTER = {"finish": Status.DONE, "fail": Status.FAILED}
 
 
@@ -40,9 +40,9 @@ class Worker:
     turns: list[str] = field(default_factory=list)
 
 
-class Model:
+class Model(Draft):
     def __init__(self, setting: Setting, earlier: list[Worker], max_retries: int) -> None:
-        self.checks: list[Check] = []
+        super().__init__()
         self.table = "".join(map(_line, earlier))
         self._has = setting.has
         self._workers = {worker.wid: worker for worker in earlier}
@@ -51,18 +51,18 @@ class Model:
         self._files: dict[str, str] = {}
         self._is_folder_broken = False
         self._calls: list[dict[str, Any]] = []
-        self._do("script", op="engine.turn", then="hold", times=None)
+        self.do("script", op="engine.turn", then="hold", times=None)
 
     def open(self, has_agent: bool, recovers: bool) -> None:
         self._has_agent = has_agent
         settings = {"agent": has_agent, "grace_ms": GRACE_MS, "max_retries": self._max_retries, "now": self._now}
         patience = {"lock_timeout_ms": 0} if self._has("lock-timeout") else {}
-        self._do("remember")
-        self._do("engine.open", args={"pid": 9_100_000 + len(self.checks), **settings, **patience})
-        self._do("unchanged", "ENG-42")
+        self.do("remember")
+        self.do("engine.open", args={"pid": 9_100_000 + len(self.checks), **settings, **patience})
+        self.do("unchanged", "ENG-42")
         abandoned = [w for w in self._running("dead") if recovers and not self._is_folder_broken]
         expect = {"audited": {"$unordered": [worker.wid for worker in abandoned]}}
-        self._do("engine.recover", "ENG-47", args={"switch": "1" if recovers else "0"}, expect=expect)
+        self.do("engine.recover", "ENG-47", args={"switch": "1" if recovers else "0"}, expect=expect)
         for worker in abandoned:
             worker.status = STATUS_AFTER[judge("dead", "absent", self._found(worker), "young", "no-brief", True).then]
             worker.owner = "own"
@@ -71,7 +71,7 @@ class Model:
     def restart(self, is_orderly: bool, has_agent: bool, recovers: bool) -> None:
         if is_orderly:
             self.release()
-        self._do("start")
+        self.do("start")
         for worker in self._workers.values():
             worker.owner = "other" if worker.owner == "other" else "dead"
             worker.brief, worker.has_driver, worker.turns = None, False, []
@@ -79,30 +79,30 @@ class Model:
         self.open(has_agent, recovers)
 
     def release(self) -> None:
-        self._do("engine.release")
+        self.do("engine.release")
         for worker in self._running("own"):
             worker.status = Status.FAILED
         self._check_rows("ENG-22")
-        self._do("engine.status", "ENG-15", expect={"ok": False, "step": "registry"})
+        self.do("engine.status", "ENG-15", expect={"ok": False, "step": "registry"})
 
     def break_folder(self) -> None:
-        self._do("remove", path="results")
-        self._do("write", files={"results": "Not a folder."})
+        self.do("remove", path="results")
+        self.do("write", files={"results": "Not a folder."})
         self._files, self._is_folder_broken = {}, True
 
     def miscall(self, argument: str, value: Any) -> None:
         given = {"wid": "unused", "brief": "Go.", argument: value}
         rule = "ENG-8" if argument in ("wid", "brief") else "ENG-9"
-        self._do("engine.spawn", rule, input=given, expect={"ok": False, "step": "validate"})
+        self.do("engine.spawn", rule, input=given, expect={"ok": False, "step": "validate"})
 
     def attach(self) -> None:
         if not self._has_agent:
             self._has_agent = True
-            self._do("engine.attach")
+            self.do("engine.attach")
 
     def wait(self, milliseconds: int) -> None:
         self._now += milliseconds
-        self._do("engine.clock", args={"now": self._now})
+        self.do("engine.clock", args={"now": self._now})
 
     def tick_after(self, milliseconds: int) -> None:
         self.wait(milliseconds)
@@ -110,7 +110,7 @@ class Model:
 
     def spawn(self, wid: str, brief: str, title: str | None, has_recipient: bool) -> None:
         if wid in self._workers:
-            self._do("engine.spawn", "ENG-11", wid=wid, expect={"ok": False, "step": "validate"})
+            self.do("engine.spawn", "ENG-11", wid=wid, expect={"ok": False, "step": "validate"})
             return self._observe("ENG-11")
         has_recipient |= not self._has("verdict-without-recipient")
         # A first line that is short and plain is the short name, whatever else a port does with one.
@@ -119,16 +119,16 @@ class Model:
         given = {"brief": brief, "title": title and literal(title), "report_to": "host" if has_recipient else None}
         given |= {"model": "m-2", "reasoning_effort": "high"}
         expect = {"ok": True, "sessionId": self._unused_id()}
-        self._do("engine.spawn", "ENG-1", wid=wid, input=given, save=name, expect=expect)
+        self.do("engine.spawn", "ENG-1", wid=wid, input=given, save=name, expect=expect)
         tokens = {
             "sess": f"${{{name}}}",
             "driven": "yes" if self._has_agent else "no",
             "model": "m-2",
             "effort": "high",
         } | ({"title": "Go"} if is_named_by_line else {})
-        self._do("registry.table", "ENG-10", rows={wid: {"tokens": tokens}})
+        self.do("registry.table", "ENG-10", rows={wid: {"tokens": tokens}})
         if self._has_agent:
-            self._do("registry.table", "ENG-17", rows={wid: {"tokens": {"state": "in-turn"}}})
+            self.do("registry.table", "ENG-17", rows={wid: {"tokens": {"state": "in-turn"}}})
         worker = self._workers[wid] = Worker(wid, "", self._now, brief=brief, has_recipient=has_recipient)
         self._begin(worker, name)
         return self._observe("ENG-12")
@@ -139,19 +139,19 @@ class Model:
         is_verdict = worker.status == Status.RUNNING and worker.owner == "own"
         under_lock &= self._has("lock-file") and self._has("lock-timeout")
         if under_lock:
-            self._do("lock.hold")
+            self.do("lock.hold")
         outcome = {"error": literal(f"No {text}")} if throws else {"result": {"reply": literal(text)}}
-        self._do("release", op="engine.turn", when={"session": worker.session}, **outcome)
-        self._do("settle")
+        self.do("release", op="engine.turn", when={"session": worker.session}, **outcome)
+        self.do("settle")
         worker.turns.pop(0)
         self._calls += [{"session": worker.session, "text": mail} for mail in worker.turns[:1]]
         if is_verdict:
             is_unreported = self._is_folder_broken and worker.has_recipient
             worker.status = Status.FAILED if throws or is_unreported else Status.DONE
         if under_lock:  # the next write has to save the verdict too
-            self._do("lock.release")
+            self.do("lock.release")
             wid, name = f"next{len(self.checks)}", f"session{len(self.checks)}"
-            self._do("engine.spawn", wid=wid, save=name)
+            self.do("engine.spawn", wid=wid, save=name)
             self._workers[wid] = Worker(wid, "", self._now, brief="Count the files.")
             self._begin(self._workers[wid], name)
         rule = "ENG-40" if under_lock else "ENG-19" if is_verdict else "ENG-18"
@@ -159,18 +159,18 @@ class Model:
         self._observe(rule, [worker] * is_verdict, answer=answer)
         if is_verdict:
             fail = {"$contains": ["No"]} if throws else {"$regex": "receipt-not-written:.*"} if is_unreported else None
-            self._do("engine.status", "ENG-19", wid=worker.wid, expect={"worker": {"fail": fail}})
+            self.do("engine.status", "ENG-19", wid=worker.wid, expect={"worker": {"fail": fail}})
         has_other_files = self._is_folder_broken or any(name.startswith(worker.wid) for name in self._files)
         if is_verdict and worker.has_recipient and not has_other_files:
             header = "((?!## |- status:)[^\n]*\n)*- status: " + ("ERR.*" if throws else "OK.*")
-            self._do("engine.report", "ENG-23", wid=worker.wid, expect={"$regex": header})
+            self.do("engine.report", "ENG-23", wid=worker.wid, expect={"$regex": header})
 
     def send(self, which: int, text: str) -> None:
         if not (worker := self._pick(which, [w for w in self._workers.values() if w.is_addressable is not None])):
             return
         content = literal(f"Also {text}.")
         expect = {"ok": True, "target": worker.session} if worker.is_addressable else {"ok": False, "step": "resolve"}
-        self._do("engine.send", "ENG-13", target=worker.session, content=content, expect=expect)
+        self.do("engine.send", "ENG-13", target=worker.session, content=content, expect=expect)
         if worker.has_driver:
             worker.turns.append(content)
             self._calls += [{"session": worker.session, "text": content}] * (len(worker.turns) == 1)
@@ -182,14 +182,14 @@ class Model:
         if not (worker := self._pick(which, busy)) or (how == "stop_worker" and not self._has("stop-worker")):
             return
         if how == "stop_worker":
-            self._do("engine.tool", "ENG-16", args={"name": how, "input": {"wid": worker.wid}})
+            self.do("engine.tool", "ENG-16", args={"name": how, "input": {"wid": worker.wid}})
             worker.status, worker.is_addressable = Status.STOPPED, None
         else:
-            self._do(f"engine.{how}", args={"session": worker.session})
+            self.do(f"engine.{how}", args={"session": worker.session})
             worker.status, worker.is_addressable = Status.FAILED, how == "stop_driver"
-        self._do("release", op="engine.turn", when={"session": worker.session}, error="Interrupted.")
+        self.do("release", op="engine.turn", when={"session": worker.session}, error="Interrupted.")
         if how == "release_session":
-            self._do("engine.pending", "ENG-21", args={"session": worker.session}, expect={"count": 0})
+            self.do("engine.pending", "ENG-21", args={"session": worker.session}, expect={"count": 0})
         worker.has_driver, worker.turns = False, []
         self._observe("ENG-16" if how == "stop_worker" else "ENG-21", [worker], is_promised=False)
 
@@ -197,27 +197,27 @@ class Model:
         """Someone adds a second owner to the last row, in the middle of its only turn."""
         worker = next(reversed(self._workers.values()), None)
         if worker and worker.status == Status.RUNNING and len(worker.turns) == 1:
-            self._do("engine.annotate", words="proc=1")
-            self._do("release", op="engine.turn", when={"session": worker.session})
+            self.do("engine.annotate", words="proc=1")
+            self.do("release", op="engine.turn", when={"session": worker.session})
             worker.owner, worker.is_addressable, worker.has_driver, worker.turns = "other", None, False, []
             self._observe("ENG-39")
 
     def annotate(self) -> None:
         if self._workers:
-            self._do("engine.annotate", words="checked by=hand")
+            self.do("engine.annotate", words="checked by=hand")
 
     def deliver(self, which: int, ending: str, text: str) -> None:
         running = [w for w in self._workers.values() if w.status == Status.RUNNING]
         if (worker := self._pick(which, running)) and not self._is_folder_broken:
             self._files[worker.wid + ending] = text
-            self._do("write", files={f"results/{worker.wid}{ending}": text})
+            self.do("write", files={f"results/{worker.wid}{ending}": text})
 
     def tick(self) -> None:
         judged = [(worker, self._rule(worker)) for worker in self._running("own")]
         if any(rule.name == "no-agent" for _, rule in judged) and not self._has("wait-for-agent"):
             return
-        self._do("engine.tick")
-        self._do("settle")
+        self.do("engine.tick")
+        self.do("settle")
         for worker, rule in judged:
             if rule.then in STATUS_AFTER:
                 worker.status, worker.is_addressable = STATUS_AFTER[rule.then], False
@@ -225,7 +225,7 @@ class Model:
                 worker.retries, worker.started, name = worker.retries + 1, self._now, f"session{len(self.checks)}"
                 asking = {"name": "worker_status", "input": {"wid": worker.wid}}
                 expect = {"output": {"worker": {"sess": self._unused_id()}}}
-                self._do("engine.tool", "ENG-34", args=asking, expect=expect, save={name: "output.worker.sess"})
+                self.do("engine.tool", "ENG-34", args=asking, expect=expect, save={name: "output.worker.sess"})
                 self._begin(worker, name)
             self._check_rows(rule.requirement, [worker])
         self._observe("ENG-31", [w for w, rule in judged if rule.then in STATUS_AFTER], self._has("late-receipts"))
@@ -255,14 +255,14 @@ class Model:
         self, rule: str, closed: list[Worker] | None = None, is_promised: bool = True, answer: str = ""
     ) -> None:
         """Checks the invariants. `closed` have just had their verdicts, and only they may have receipts."""
-        self._do("settle")
+        self.do("settle")
         self._check_rows(rule)
-        self._do("calls", rule, expect={"$unordered": list(self._calls)})
+        self.do("calls", rule, expect={"$unordered": list(self._calls)})
         told = [{"$regex": literal(f"WORKER_{w.wid}_[^\n]*{answer}")} for w in closed or [] if w.has_recipient]
         expect = {"$unordered": told} if is_promised or not told else {"$each": {"$any": told}}
-        self._do("engine.receipts", "ENG-24" if told else "ENG-25", expect=expect)
+        self.do("engine.receipts", "ENG-24" if told else "ENG-25", expect=expect)
         own = [{"wid": w.wid, "status": str(w.status)} for w in self._workers.values() if w.owner == "own"]
-        self._do("engine.status", "ENG-14", expect={"total": len(own), "workers": own})
+        self.do("engine.status", "ENG-14", expect={"total": len(own), "workers": own})
 
     def _check_rows(self, rule: str, only: list[Worker] | None = None) -> None:
         rows = {
@@ -272,16 +272,13 @@ class Model:
             }
             for w in only or self._workers.values()
         }
-        self._do("registry.table", rule, rows=rows, lines=len(self._workers))
+        self.do("registry.table", rule, rows=rows, lines=len(self._workers))
 
     def _running(self, owner: str) -> list[Worker]:
         return [w for w in self._workers.values() if w.status == Status.RUNNING and w.owner == owner]
 
     def _pick(self, which: int, workers: list[Worker]) -> Worker | None:
         return workers[which % len(workers)] if workers else None
-
-    def _do(self, do: str, rule: str | None = None, **fields: Any) -> None:
-        self.checks.append(Check({"do": do, **fields}, rule))
 
 
 def _line(worker: Worker) -> str:

@@ -1,22 +1,26 @@
-"""The fuzzer's short runs. Each draws the circumstances of one operation, and works out what the chapter then fixes."""
+"""Short runs. Each draws the circumstances of one operation, and works out what the chapter then fixes."""
 
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PurePosixPath
 from random import Random
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
 
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.settings import Settings, changed
 from muster.core.stamps import format_stamp
+from muster_conformance.fuzz.choices import some
+from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Example, Setting
+from muster_conformance.profiles.dispatcher.fuzz.model import begin_held
 from muster_conformance.profiles.dispatcher.messages import BOSS
-from muster_conformance.profiles.dispatcher.script import Script, some
-from muster_conformance.scene import CONSTANTS, TABLE
+from muster_conformance.scene import TABLE
 
-_NOW = int(str(CONSTANTS["now"]))
 _ZONES = "UTC", "Asia/Shanghai", "Asia/Kathmandu", "America/St_Johns", "Pacific/Honolulu"
 _USAGE = {
     "tokenUsage": "uncachedInputTokens outputTokens cacheReadTokens cacheWriteTokens",
@@ -30,13 +34,17 @@ _FOLDERS = {name: name for name in ("sessions", "sessions/a", "sessions/a/b", "s
 _FOLDERS |= {"alias/a": "sessions/a", "sessions/door/a": "elsewhere/a"}
 
 
-def draw_errand(setting: Setting, dice: Random) -> Example:
+def examples(setting: Setting) -> SearchStrategy[Example]:
+    return st.randoms(use_true_random=True).map(partial(_draw, setting))
+
+
+def _draw(setting: Setting, dice: Random) -> Example:
     errand = _Errand(setting, dice)
     dice.choice([errand.configure, errand.race, errand.read_stamps, errand.usage, *[errand.spawn, errand.delete] * 2])()
     return Example(errand.checks)
 
 
-class _Errand(Script):
+class _Errand(Draft):
     def __init__(self, setting: Setting, dice: Random) -> None:
         super().__init__()
         self.has, self.dice, self.pick = setting.has, dice, dice.choice
@@ -94,7 +102,7 @@ class _Errand(Script):
         is_busy = self.has("lock-file") and self.dice.random() < 0.3
 
         created = {"sessionId": "session-9", **some(self.dice, agentPreset=["standard", "code"])}
-        self.begin("spawn_worker", "create", arguments={"wid": "W1", "brief": "Go.", **given})
+        begin_held(self, "spawn_worker", "create", arguments={"wid": "W1", "brief": "Go.", **given})
         self.do("dispatcher.session", id="session-9", state="blank")
         if is_busy:
             self.do("lock.hold")
@@ -157,7 +165,7 @@ class _Errand(Script):
             self.do("dispatcher.delete_worker", "DSP-44", args=args, expect={"ok": False})
             self.do("file", "DSP-44", path=f"{mine}/log", expect="")
         elif caller == BOSS:
-            self.begin("delete_worker", "archive", **args)
+            begin_held(self, "delete_worker", "archive", **args)
             self.do("file", "DSP-42", path=f"{mine}/log", expect="")
             self.do("release", op="dispatcher.archive")
             self.do("await", "DSP-42", request="held", expect={"ok": True, "wid": wid, "tombstoned": True})
@@ -169,7 +177,7 @@ class _Errand(Script):
 
     def race(self) -> None:
         """While a round waits for its list, another round falls due, or one part of the row is changed."""
-        owner, stamp = self.pick(["${pid}", "${other}"]), format_stamp(_NOW - 600_000)
+        owner, stamp = self.pick(["${pid}", "${other}"]), format_stamp(NOW - 600_000)
         row = {"stamp": stamp, "status": "RUNNING", "sess": "session-W1", "retries": "0", "proc": owner}
         others = {"stamp": "${stamp}", "status": "FAILED", "sess": "session-9", "retries": "1", "proc": "9000003"}
         row |= dict([self.pick(list(others.items()))])
@@ -178,7 +186,7 @@ class _Errand(Script):
         self.do(
             "dispatcher.worker", session="absent", report=self.pick(["none", "ok", "failed"]), tokens={"proc": owner}
         )
-        self.begin("patrol", "sessions")
+        begin_held(self, "patrol", "sessions")
         if self.pick([True, False]):
             self.do("dispatcher.patrol", begin="second")
             self.do("settle")
@@ -199,9 +207,9 @@ class _Errand(Script):
         ages = self.dice.sample([0, 1, 599, 600, 601, 3600, 40_000, 90_000], 5)
         table = ""
         for age in ages:
-            local = datetime.fromtimestamp(_NOW // 1000 - age, ZoneInfo(zone) if zone else UTC)
+            local = datetime.fromtimestamp(NOW // 1000 - age, ZoneInfo(zone) if zone else UTC)
             stamp = (
-                f"{local:%Y-%m-%d_%H:%M:%S}" if zone and self.pick([True, False]) else format_stamp(_NOW - age * 1000)
+                f"{local:%Y-%m-%d_%H:%M:%S}" if zone and self.pick([True, False]) else format_stamp(NOW - age * 1000)
             )
             table += f"W{age}\t{stamp}\tRUNNING\tproc=${{pid}}\n"
         self.do("dispatcher.open", args={"settings": {"timeZone": zone} if zone else {}})

@@ -1,13 +1,11 @@
 """Steps that force one schedule, or one failure, on a port."""
 
-import os
-import shutil
 from contextlib import suppress
 from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Allowed, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, declares
-from muster_conformance.profiles.lock.tracing import OPENS, PLAIN_RUNTIME, RENAMES, SYNCS, WRITES, Call, Point, Tracer
+from muster_conformance.profiles.lock.tracing import OPENS, RENAMES, SYNCS, WRITES, Point, SystemCall, Tracer
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
@@ -136,7 +134,7 @@ class Struck(Step):
 
 
 @step("lock.answer")
-class Answer(Step):
+class CheckAnswer(Step):
     """Checks that the last write of `on` was refused with one of these codes or, with none, was acknowledged."""
 
     refused: list[str] = []
@@ -151,7 +149,7 @@ class Answer(Step):
 
 
 @step("lock.calls")
-class CheckCalls(Step):
+class CheckTrace(Step):
     """Checks the trace of one write by `on`: for a sync of the table before the rename, for one of the folder after
     it, or for a lock that was never empty.
     """
@@ -175,35 +173,8 @@ class CheckCalls(Step):
             history.fail("the lock was created empty, and filled afterwards", write)
 
 
-def is_synced(file: str, calls: list[Call]) -> bool:
+def is_synced(file: str, calls: list[SystemCall]) -> bool:
     calls = [call for call in calls if file in call.files]
     if any(call.name in OPENS and ("O_SYNC" in call.rest or "O_DSYNC" in call.rest) for call in calls):
         return True
     return [call.name in SYNCS for call in calls if call.name in SYNCS + WRITES][-1:] == [True]
-
-
-@step("lock.confine")
-class Confine(Step):
-    """Starts the adapter `on` so that it cannot write more than `file_blocks` of 512 bytes to a file, as on a full
-    disk, or with an octal `umask`. With neither, it is started so that modes and owners bind it even if it is root.
-    """
-
-    on: str
-    file_blocks: int | None = None
-    umask: str | None = None
-
-    def run(self, scene: Scene) -> None:
-        wrapper = []
-        if self.file_blocks is not None:
-            wrapper = ["sh", "-c", f'trap "" XFSZ; ulimit -f {self.file_blocks}; exec "$@"', "sh"]
-        elif self.umask:
-            wrapper = ["sh", "-c", f'umask {int(self.umask, 8):o}; exec "$@"', "sh"]
-        elif os.geteuid() == 0:
-            if not shutil.which("setpriv"):
-                raise Skip("modes do not bind root, and setpriv is not installed")
-            powers = "-chown,-dac_override,-dac_read_search"
-            wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
-        try:
-            scene.start(self.on, env=PLAIN_RUNTIME, wrapper=wrapper)
-        except AdapterBroke as broke:
-            raise Skip(f"the adapter does not start when it is confined: {broke}") from None

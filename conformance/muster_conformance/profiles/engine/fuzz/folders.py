@@ -1,19 +1,25 @@
-"""For the fuzzer: a folder as crashes and other programs might leave it, and what an engine must make of it."""
+"""A folder as crashes and other programs might leave it, and what an engine must make of it."""
 
 from typing import Any, NamedTuple
+
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.decisions import Rule
 from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.verdicts import age_of, judge
-from muster_conformance.fuzz.targets import Check, Example, without_each
-from muster_conformance.profiles.engine.lives import NOW, STATUS_AFTER
+from muster_conformance.fuzz.choices import flag, mostly
+from muster_conformance.fuzz.drafts import NOW
+from muster_conformance.fuzz.targets import Check, Example, Setting, without_each
+from muster_conformance.profiles.engine.fuzz.model import ENDINGS, GRACE_MS, STATUS_AFTER
 from muster_conformance.templates import literal
 
 _DEFAULT_GRACE_MS = 600_000
 _DAY_MS = 86_400_000
+_TIMES = ["11:59:00", "11:59:01", "12:00:01", "11:50:00", "11:50:01"]
 # The tokens that give a row each kind of owner.
-OWNERS = {
+_OWNERS = {
     "own": "proc=${pid}",
     "dead": "proc=${other} host=host",
     "alive": "proc=1 driven=yes lease=1@1767225600",
@@ -23,7 +29,7 @@ OWNERS = {
     "dead-sibling": "proc=${other} host=elsewhere",
 }
 # The content of a report, and the requirement on which reading it leans. None stands for a folder.
-CONTENTS = {
+_CONTENTS = {
     "Notes.\n": None,
     "# W\n- status: OK\n": None,
     "# W\n- status: ERR: no quota\n": "ENG-28",
@@ -35,7 +41,7 @@ CONTENTS = {
 }
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
     wid: str
     stamp: str
     status: Status
@@ -44,16 +50,35 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         session = "host" if self.number is None else f"session-{self.number}"
-        return f"{self.wid}\t{self.stamp}\t{self.status}\tsess={session} {OWNERS[self.owner]}\n"
+        return f"{self.wid}\t{self.stamp}\t{self.status}\tsess={session} {_OWNERS[self.owner]}\n"
 
 
-class Settings(NamedTuple):
+class _Settings(NamedTuple):
     switch: str | None
     grace_ms: int | None
     logs: bool
 
 
-def example(lines: list[Line], files: dict[str, str | None] | None, settings: Settings) -> Example:
+def examples(setting: Setting) -> SearchStrategy[Example]:
+    wids = sampled_from(["W1", "W10", "W1-a", "W2", "W_1", "job-7", "job-70"])
+    stamps = sampled_from([f"2026-03-01_{time}Z" for time in _TIMES] + ["yesterday"])
+    statuses = sampled_from([Status.RUNNING] * 5 + [Status.DONE])
+    kinds = [kind for kind in _OWNERS if kind != "unknown" or setting.has("liveness")]
+    owners = sampled_from(["own", "dead"] * 3 + kinds)
+    line = st.builds(_Line, wids, stamps, statuses, owners, sampled_from([*range(13), None, None]))
+    unique = (lambda each: each.wid, lambda each: each.number)
+    lines = sampled_from([0, 4, 5, 6]).flatmap(
+        lambda least: st.lists(line, min_size=least, max_size=7, unique_by=unique)
+    )
+    names = st.tuples(wids, sampled_from(ENDINGS)).map("".join)
+    files = st.dictionaries(names, sampled_from(list(_CONTENTS)), min_size=5, max_size=16)
+    listable = mostly.flatmap(lambda can_be_listed: files if can_be_listed else st.none())
+    switches, graces = sampled_from(["1"] * 4 + [None, "0", "true"]), sampled_from([GRACE_MS, None])
+    logs = flag if setting.has("watchdog-logs") else st.just(False)
+    return st.builds(_example, lines, listable, st.builds(_Settings, switches, graces, logs))
+
+
+def _example(lines: list[_Line], files: dict[str, str | None] | None, settings: _Settings) -> Example:
     """With None for `files`, the results folder cannot be listed."""
     written = {f"results/{name}": literal(text) for name, text in (files or {}).items() if text is not None}
     folders = [f"results/{name}" for name, text in (files or {}).items() if text is None]
@@ -76,7 +101,7 @@ def example(lines: list[Line], files: dict[str, str | None] | None, settings: Se
     for line in lines:
         texts = [(files or {})[name] for name in reports.get(line.wid, [])]
         found = "unknown" if files is None else weigh([read_report("", (t or "").encode()) for t in texts]).outcome
-        checks.append(_verdict(line, found, settings, [CONTENTS[text] for text in texts]))
+        checks.append(_verdict(line, found, settings, [_CONTENTS[text] for text in texts]))
         if line.owner == "own" and line.status == Status.RUNNING:
             logged += [line.wid] * (_rule(line, found, NOW + _DAY_MS, settings).then in STATUS_AFTER)
     checks += [Check({"do": "engine.clock", "args": {"now": NOW + _DAY_MS}}), Check({"do": "engine.tick"})]
@@ -88,8 +113,8 @@ def example(lines: list[Line], files: dict[str, str | None] | None, settings: Se
 
     def simpler() -> list[Example]:
         fewer_files = [dict(rest) for rest in without_each(list((files or {}).items()))]
-        return [example(rest, files, settings) for rest in without_each(lines)] + [
-            example(lines, rest, settings) for rest in fewer_files
+        return [_example(rest, files, settings) for rest in without_each(lines)] + [
+            _example(lines, rest, settings) for rest in fewer_files
         ]
 
     return Example(checks, "".join(map(str, lines)) or None, simpler)
@@ -100,7 +125,7 @@ def _above(number: int) -> Any:
     return {"$not": {"$any": spent}} if spent else "session-0"
 
 
-def _visibility(line: Line) -> list[Check]:
+def _visibility(line: _Line) -> list[Check]:
     asking = {"do": "engine.status", "wid": line.wid}
     hidden = asking | {"expect": {"ok": False, "step": "lookup"}}
     stopping = {"do": "engine.tool", "args": {"name": "stop_worker", "input": {"wid": line.wid}}}
@@ -116,12 +141,12 @@ def _visibility(line: Line) -> list[Check]:
     return [refused] if line.owner == "unknown" else [Check(hidden, "ENG-14")]
 
 
-def _rule(line: Line, found: Outcome, now: int, settings: Settings) -> Rule:
+def _rule(line: _Line, found: Outcome, now: int, settings: _Settings) -> Rule:
     age = age_of(Row.of(line.wid, line.stamp, line.status, ""), now, settings.grace_ms or _DEFAULT_GRACE_MS)
     return judge("own" if line.owner == "own" else "dead", "absent", found, age, "no-brief", line.owner != "own")
 
 
-def _verdict(line: Line, found: Outcome, settings: Settings, leans_on: list[str | None]) -> Check:
+def _verdict(line: _Line, found: Outcome, settings: _Settings, leans_on: list[str | None]) -> Check:
     is_recovered = line.owner == "dead" and settings.switch == "1"
     status, requirement = line.status, "ENG-31" if line.owner in ("own", "sibling") else "ENG-45"
     if status == Status.RUNNING and (is_recovered or line.owner == "own"):

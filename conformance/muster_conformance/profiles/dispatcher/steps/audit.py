@@ -35,7 +35,7 @@ SPAWN_CALLS = "create", "rename", "selectModel", "prompt"
 _STATUS_AFTER = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "retry": "RUNNING"}
 
 
-class World:
+class _World:
     """The folder and the host at one moment."""
 
     def __init__(self, scene: Scene) -> None:
@@ -68,11 +68,13 @@ class World:
         return wid + workers.FALLBACK_RECEIPT in self.results
 
 
-class History:
-    """`due` has the pid under which each worker's receipt fell due. One that could be dropped is `excused`."""
+class _Memory:
+    """What one audit leaves for the next. `due` has the pid under which each worker's receipt fell due, and one that
+    could be dropped is `excused`.
+    """
 
     def __init__(self, scene: Scene) -> None:
-        self.world = World(scene)
+        self.world = _World(scene)
         self.due: dict[str, int] = {}
         self.excused: set[str] = set()
         self.crashes = 0
@@ -82,8 +84,8 @@ class History:
 class Audit(Step):
     """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation, on `wid`,
     made of them, at `now`, as `pid` and with these `watch` settings, and discards all scripts. `trouble` is the call
-    that always failed, or `lock`, `crash`,
-    `inbox` if that is unreadable, or `empty` for the list. In a round, `wid` was spawned meanwhile.
+    that always failed, or `lock`, `crash`, `inbox` if that is unreadable, or `empty` for the list. In a round, `wid`
+    was spawned meanwhile.
     """
 
     after: Literal["round", "spawn", "delete", "list"] | None = None
@@ -94,17 +96,17 @@ class Audit(Step):
     watch: dict[str, Any] = {}
 
     def run(self, scene: Scene) -> None:
-        history = scene.part(History)
-        before, history.world = history.world, World(scene)
+        memory = scene.part(_Memory)
+        before, memory.world = memory.world, _World(scene)
         if self.after:
             scene.callbacks.scripts.clear()
-            history.crashes += self.trouble == "crash"
-            _Auditor(self, scene, history, before).judge()
+            memory.crashes += self.trouble == "crash"
+            _Auditor(self, scene, memory, before).judge()
 
 
 class _Auditor:
-    def __init__(self, audit: Audit, scene: Scene, history: History, before: World) -> None:
-        self.audit, self.scene, self.history, self.before, self.after = audit, scene, history, before, history.world
+    def __init__(self, audit: Audit, scene: Scene, memory: _Memory, before: _World) -> None:
+        self.audit, self.scene, self.memory, self.before, self.after = audit, scene, memory, before, memory.world
         self.me = Process(audit.pid)
         self.extensions = scene.adapters[MAIN].greeting.extensions
         self.calls = scene.callbacks.calls[before.calls :]
@@ -174,7 +176,7 @@ class _Auditor:
             if is_terminal(row.status):
                 self.require("DSP-22", row.status, now.status, f"the status of {wid}")
                 if row.get("notify") == "pending" and self.owner(row) != "other" and not before.was_told(wid):
-                    self.history.due.setdefault(wid, int(row.tokens["proc"]))
+                    self.memory.due.setdefault(wid, int(row.tokens["proc"]))
                 continue
             finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
             creations += finding.rule.then == "retry" and audit.trouble != "lock"
@@ -183,7 +185,7 @@ class _Auditor:
             self._alerts(finding, now)
             is_told = before.told_itself(wid) or before.was_told(wid)
             if is_terminal(now.status) and now.get("report_to") == BOSS and not is_told:
-                self.history.due[wid] = audit.pid
+                self.memory.due[wid] = audit.pid
         self.require("DSP-24", {"$between": [0, creations]}, len(self.made("create")), "the sessions created")
         self._receipts()
         self._archiving()
@@ -221,7 +223,9 @@ class _Auditor:
 
     def _retry(self, row: Row, now: Row) -> None:
         sidecars, session = self.before.sidecars[row.wid], now.get("sess")
-        [text] = [call["text"] for call in self.made("prompt") if call["sessionId"] == session] or [""]
+        texts = [call["text"] for call in self.made("prompt") if call["sessionId"] == session]
+        self.require("DSP-25", 1, len(texts), f"the number of prompts of {row.wid}")
+        [text] = texts
         brief, block = text[: len(sidecars[".brief"])], text[len(sidecars[".brief"]) :]
         self.require("DSP-25", sidecars[".brief"], brief, f"the start of the prompt of {row.wid}")
         if recipient := row.get("report_to"):
@@ -241,7 +245,7 @@ class _Auditor:
         texts = [call.text for call in self.scene.part(Host).accepted if call.session_id == BOSS]
         is_calm = not self.audit.trouble and BOSS in self.before.sessions
         for wid, row in self.after.rows.items():
-            copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.history.due.get(wid)
+            copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.memory.due.get(wid)
             what = f"the receipts of {wid}"
             if due_under is None:
                 self.require("DSP-35" if self.before.was_told(wid) else "DSP-33", [], copies, what)
@@ -250,11 +254,11 @@ class _Auditor:
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
             if "dispatcher-ledger" in self.extensions:
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
-            self.require("DSP-35", {"$between": [0, 1 + self.history.crashes]}, len(copies), f"the number of {what}")
+            self.require("DSP-35", {"$between": [0, 1 + self.memory.crashes]}, len(copies), f"the number of {what}")
             is_ours = due_under == self.me.pid
             if self.after.told_itself(wid):
-                self.history.excused.add(wid)
-            may_lapse = wid in self.history.excused or not self.after.sidecars[wid]
+                self.memory.excused.add(wid)
+            may_lapse = wid in self.memory.excused or not self.after.sidecars[wid]
             if is_calm and not may_lapse and (is_ours or "dispatcher-takeover" in self.extensions):
                 self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
 

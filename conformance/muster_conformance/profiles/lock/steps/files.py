@@ -1,15 +1,10 @@
-"""Steps in which the suite plays the other holders of the lock, and tends their files."""
+"""Steps that make, date and inspect the lock file and the table, as the port's neighbours would."""
 
 import fcntl
-import hashlib
 import os
-import socket
 import stat
-import subprocess
-import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 from muster_conformance.errors import Mismatch, Skip
@@ -19,11 +14,6 @@ from muster_conformance.steps.polling import eventually
 
 LOCK = "${path}.lock"
 _STRANGER = 1234, 5678
-_HEADLESS = """
-import ctypes, os, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
-ctypes.CDLL(None).pthread_exit(None)
-"""
 
 
 @step("lock.hold")
@@ -76,7 +66,7 @@ class Release(Step):
 
 
 @step("lock.token")
-class Token(Step):
+class CheckToken(Step):
     """Checks that a lock names the adapter `on`, and has a token that no earlier `lock.token` has seen."""
 
     on: str = MAIN
@@ -150,78 +140,3 @@ class Chown(Step):
         except OSError:
             raise Skip("only root can give a file away") from None
         scene.transcript.note(f"chown {_STRANGER[0]}:{_STRANGER[1]} {path}")
-
-
-@step("lock.process")
-class Bystander(Step):
-    """Brings a process of the suite's own to `state`, and sets `${holder.pid}`. With `identify`, it also sets
-    `${holder.machine}`, `${holder.boot}`, `${holder.namespace}`, `${holder.start}` and `${main.start}`. A `headless`
-    one has lost its main thread, and lives on in another. Any other can have a `name`.
-    """
-
-    state: Literal["alive", "headless", "zombie", "dead"] = "alive"
-    name: str | None = None
-    identify: bool = False
-
-    def run(self, scene: Scene) -> None:
-        process = _headless(scene) if self.state == "headless" else scene.part(_bystander)
-        if self.name:
-            _rename(scene, process, self.name)
-        scene.variables["holder.pid"] = process.pid
-        if self.identify or self.state == "zombie":
-            scene.variables |= {f"holder.{name}": value for name, value in identity(process.pid).items()}
-            scene.variables["main.start"] = identity(scene.variables["main.pid"])["start"]
-        if self.state in ("zombie", "dead"):
-            process.kill()
-        if self.state == "zombie":
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        elif self.state == "dead":
-            process.wait()
-        scene.transcript.note(f"process {process.pid} is {self.state}")
-
-
-def _spawn(scene: Scene, *command: str) -> "subprocess.Popen[bytes]":
-    # Its input ends with the suite, so it cannot outlive it.
-    process = scene.cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0))
-    scene.cleanup.callback(process.kill)
-    return process
-
-
-def _bystander(scene: Scene) -> "subprocess.Popen[bytes]":
-    # Only a process itself may change its name.
-    return _spawn(scene, "sh", "-c", 'while read -r name; do printf %s "$name" > /proc/self/comm; done')
-
-
-def _headless(scene: Scene) -> "subprocess.Popen[bytes]":
-    process = _spawn(scene, sys.executable, "-I", "-S", "-c", _HEADLESS)
-    _await_stat(scene, process.pid, ") Z ")
-    if process.poll() is not None:
-        raise Skip("a process does not outlive its main thread here")
-    return process
-
-
-def _rename(scene: Scene, process: "subprocess.Popen[bytes]", name: str) -> None:
-    assert process.stdin
-    identity(process.pid)  # skips where there is no /proc
-    process.stdin.write(f"{name}\n".encode())
-    _await_stat(scene, process.pid, f"({name})")
-
-
-def _await_stat(scene: Scene, pid: int, text: str) -> None:
-    path = Path(f"/proc/{pid}/stat")
-    if not (path.exists() and eventually(scene, lambda: text.encode() in path.read_bytes())):
-        raise Skip(f"this system does not show {text!r} in {path}")
-
-
-def identity(pid: int) -> dict[str, str]:
-    """The parts of an `inst`, worked out from the chapter."""
-    machine_id = Path("/etc/machine-id").read_bytes().strip() if os.path.exists("/etc/machine-id") else b""
-    try:
-        return {
-            "machine": hashlib.sha256(machine_id + b":" + socket.gethostname().encode()).hexdigest()[:8],
-            "boot": Path("/proc/sys/kernel/random/boot_id").read_text()[:8],
-            "namespace": os.readlink("/proc/self/ns/pid").strip("pid:[]"),
-            "start": Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode(),
-        }
-    except OSError:
-        raise Skip("this system has no /proc") from None

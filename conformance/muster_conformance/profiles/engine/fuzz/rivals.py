@@ -1,14 +1,20 @@
-"""For the fuzzer: another writer changes the table, or holds its lock, while workers are in their brief turns."""
+"""Another writer changes the table, or holds its lock, while workers are in their brief turns."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
-from muster_conformance.fuzz.targets import Check, Example, without_each
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy, sampled_from
+
+from muster_conformance.fuzz.choices import flag
+from muster_conformance.fuzz.drafts import Draft
+from muster_conformance.fuzz.targets import Example, Setting, without_each
 
 _FIELDS = {"stamp": "${stamp}", "status": "RUNNING", "proc": "${pid}", "host": "host", "more": ""}
 _LINE = "{wid}\t{stamp}\t{status}\tproc={proc} sess={sess} host={host} report_to=host{more}"
 _STRANGER = "X1\t${stamp}\tRUNNING\tproc=${other} host=elsewhere"
 # Each makes a row another than the one that its driver judges (ENG-39). None removes it.
-EDITS: list[dict[str, str] | None] = [
+_EDITS: list[dict[str, str] | None] = [
     None,
     {"stamp": "2026-03-01_11:00:00Z"},
     {"status": "STOPPED"},
@@ -20,7 +26,7 @@ EDITS: list[dict[str, str] | None] = [
 ]
 
 
-class Worker(NamedTuple):
+class _Worker(NamedTuple):
     """`edit` is what a rival that rewrites the table does to its row. One that `is_late` finds the lock busy."""
 
     wid: str
@@ -33,16 +39,21 @@ class Worker(NamedTuple):
         return f"${{session_{self.wid}}}"
 
 
-def example(workers: list[Worker], rewrites: bool, ends_under_lock: bool, shuts_down: bool) -> Example:
+def examples(setting: Setting) -> SearchStrategy[Example]:
+    busy = flag if setting.has("lock-file") and setting.has("lock-timeout") else st.just(False)
+    worker = st.builds(_Worker, sampled_from(["W1", "W2", "W3"]), flag, busy, sampled_from(_EDITS))
+    workers = st.lists(worker, min_size=1, max_size=3, unique_by=lambda each: each.wid)
+    return st.builds(_example, workers, flag, busy, flag)
+
+
+def _example(workers: list[_Worker], rewrites: bool, ends_under_lock: bool, shuts_down: bool) -> Example:
     """The rival adds a row. If it `rewrites`, it also edits each saved row, and takes the wid of each unsaved one."""
     early, late = [w for w in workers if not w.is_late], [w for w in workers if w.is_late]
     is_ever_busy = bool(late) or ends_under_lock
-    checks: list[Check] = []
+    draft = Draft(needs=["lock-file", "lock-timeout"] * is_ever_busy)
+    do = draft.do
 
-    def do(name: str, rule: str | None = None, **fields: Any) -> None:
-        checks.append(Check({"do": name, **fields}, rule, needs=["lock-file", "lock-timeout"] * is_ever_busy))
-
-    def spawn(worker: Worker) -> None:
+    def spawn(worker: _Worker) -> None:
         rule = "ENG-40" if worker.is_late else "ENG-10"
         do("engine.spawn", rule, wid=worker.wid, hold=True, save=f"session_{worker.wid}")
         do("engine.send", "ENG-13", target=worker.session, content=f"More for {worker.wid}.")
@@ -87,12 +98,11 @@ def example(workers: list[Worker], rewrites: bool, ends_under_lock: bool, shuts_
             do("calls", rule, expect={"$each": {"$not": {"text": f"More for {loser.wid}."}}})
         has_vanished = any(worker.edit is None for worker in early)
         do("registry.table", "ENG-48" if has_vanished else rule, lines=len(theirs) + bool(late) + (not shuts_down))
-    return Example(
-        checks, None, lambda: (example(fewer, rewrites, ends_under_lock, shuts_down) for fewer in without_each(workers))
-    )
+    again = partial(_example, rewrites=rewrites, ends_under_lock=ends_under_lock, shuts_down=shuts_down)
+    return Example(draft.checks, None, lambda: map(again, without_each(workers)))
 
 
-def _line(worker: Worker) -> str:
+def _line(worker: _Worker) -> str:
     edit = {"proc": "${other}", "sess": "theirs"} if worker.is_late else worker.edit or {}
     return _LINE.format_map(_FIELDS | {"wid": worker.wid, "sess": worker.session} | edit)
 

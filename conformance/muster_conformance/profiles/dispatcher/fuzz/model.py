@@ -1,56 +1,26 @@
-"""Three targets: workers' lives, through rounds, host failures, deletions and kills; errands; and HTTP requests."""
+"""A model of a dispatcher's world. It knows only which wids are taken; `dispatcher.audit` judges the rest."""
 
 import re
-from collections.abc import Callable
-from functools import partial
-from operator import methodcaller
-from random import Random
 from typing import Any
 
-from hypothesis import strategies as st
-
-from muster_conformance.fuzz.targets import Example, Setting, Target, without_each
-from muster_conformance.profiles.dispatcher.audit import FORGERY, INBOX, SPAWN_CALLS
-from muster_conformance.profiles.dispatcher.errands import draw_errand
+from muster_conformance.fuzz.drafts import NOW, Draft
+from muster_conformance.fuzz.targets import Setting
 from muster_conformance.profiles.dispatcher.messages import BOSS
-from muster_conformance.profiles.dispatcher.requests import requests
-from muster_conformance.profiles.dispatcher.script import Script, some
-from muster_conformance.scene import CONSTANTS
+from muster_conformance.profiles.dispatcher.steps.audit import FORGERY, INBOX
 from muster_conformance.templates import literal
 
-Action = Callable[["Run"], None]
 
-_WIDS = "W1", "W10", "W2", "W3", "W4", "job_7", "Xa", "Xb"
-_AGES = 600_000, 600_000, 600_000, 599_000, 120_000, 119_000, -1000
-_STATES = "idle", "absent", "absent", "blank", "running"
-_PIECES = ["count", "账" * 90, "😀", " ", "\n", "\r\n", "\t", "\u2028", "/../", "$&", " proc=1 ", " autodel=1 ", "·"]
-_FILES = [
-    *[("results/{}-x.md", "Done.\n")] * 3,
-    ("results/{}-y.md", "- status: ERR: no quota\n"),
-    ("results/{}.md", ""),
-    ("results/{}-x.md.tmp", "Done.\n"),
-    *[("results/{}.receipt-ok", "")] * 2,
-    ("workspaces/{}/.retries", "1\n"),
-    ("workspaces/{}/.retries", "0"),
-    ("workspaces/{}/.workspace", "/srv\n"),
-    (INBOX, '{{"from": "{}"}}\n'),
-    (INBOX, '{{"from":"{0}","text":"WORKER_{0}_FAILED"}}\n'),
-    (INBOX, '{{"fwd":{{"from":"{}"}}}}\n'),
-]
-_QUIRKS = "", "", "untitled", "untitled", "workspaces/{}/.retries", "results/{}.auto-receipt"
-_TROUBLES = {
-    "round": ["sessions", *SPAWN_CALLS, "prompt", "archive", "cancel"],
-    "spawn": list(SPAWN_CALLS),
-    "delete": ["cancel", "locate", "archive", "detach", "dropCache"],
-}
+def begin_held(draft: Draft, request: str, until: str, **args: Any) -> None:
+    """Sends a request, under the name `held`, and keeps it waiting for the host's call `until`."""
+    draft.do("script", op=f"dispatcher.{until}", then="hold")
+    draft.do(f"dispatcher.{request}", args=args, begin="held")
+    draft.do("held", op=f"dispatcher.{until}")
 
 
-class Run(Script):
-    """Writes the steps of one run. It knows only which wids are taken; `dispatcher.audit` judges the rest."""
-
+class Model(Draft):
     def __init__(self, setting: Setting, watch: dict[str, Any]) -> None:
         super().__init__()
-        self._has, self._watch, self._now = setting.has, watch, int(str(CONSTANTS["now"]))
+        self._has, self._watch, self._now = setting.has, watch, NOW
         self._wids: list[str] = []
         self._pid = 9_100_000
         self._open()
@@ -77,7 +47,7 @@ class Run(Script):
         """
         if wid not in self._wids:
             self._wids.append(wid)
-            age += int(str(CONSTANTS["now"])) - self._now
+            age += NOW - self._now
             tokens = {"proc": str(self._pid) if owner == "own" else owner, **tokens}
             self.do("dispatcher.worker", wid=wid, status=status, age=age, session=session, tokens=tokens)
             if quirk == "untitled":
@@ -154,7 +124,7 @@ class Run(Script):
     def spawn_too_slowly(self) -> None:
         """The row is failed while the host is still creating its session."""
         if self._has("provisioning"):
-            wid = self._begin_held("create")
+            wid = self._begin_spawn("create")
             self.do("registry.move", args={"wid": wid, "event": "fail", "pid": self._pid})
             self.do("release", op="dispatcher.create")
             self.do("await", "DSP-14", request="held", expect={"ok": False})
@@ -167,7 +137,7 @@ class Run(Script):
         self.do("script", op="dispatcher.sessions", then="hold", effect=True)
         self.do("dispatcher.patrol", begin="round")
         self.do("held", op="dispatcher.sessions")
-        wid = self._begin_held("rename")
+        wid = self._begin_spawn("rename")
         self.do("registry.table", "DSP-12", rows={wid: {"status": "PROVISIONING", "tokens": {"sess": {"$not": None}}}})
         self.do("release", op="dispatcher.rename")
         self.do("await", request="held")
@@ -175,9 +145,9 @@ class Run(Script):
         self.do("await", request="round")
         self.do("dispatcher.audit", after="round", wid=wid, now=self._now, pid=self._pid, watch=self._watch)
 
-    def _begin_held(self, call: str) -> str:
+    def _begin_spawn(self, call: str) -> str:
         self._wids.append(wid := f"Held{len(self.checks)}")
-        self.begin("spawn_worker", call, arguments={"wid": wid, "brief": "Go."})
+        begin_held(self, "spawn_worker", call, arguments={"wid": wid, "brief": "Go."})
         return wid
 
     def patrol(self, trouble: str) -> None:
@@ -218,81 +188,3 @@ class Run(Script):
                 self.do("script", op=f"dispatcher.{trouble}", error=f"no quota{FORGERY}", times=None)
             self.do(request, rule, **fields)
         self.do("dispatcher.audit", rule, after=kind, trouble=trouble, **known)
-
-
-def targets(setting: Setting) -> list[Target]:
-    found = []
-    if all(map(setting.has, ("pid", "clock", "liveness"))):
-        runs = st.randoms(use_true_random=True).map(partial(_draw, setting))
-        found.append(Target("lives", runs, "DSP-24", batch=10, share=8, shrink_seconds=3))
-        errands = st.randoms(use_true_random=True).map(partial(draw_errand, setting))
-        found.append(Target("errands", errands, "DSP-4", batch=40, share=3, shrink_seconds=1))
-    if setting.has("dispatcher-http"):
-        found.append(Target("requests", requests(setting), "DSP-46", independent=True, batch=10, shrink_seconds=2))
-    return found
-
-
-def _draw(setting: Setting, dice: Random) -> Example:
-    """Plain dice, since Hypothesis favours small runs, in which nothing happens. `simpler` does the shrinking."""
-    pick = dice.choice
-
-    def text() -> str:
-        return "".join(dice.choices(_PIECES, k=dice.randrange(4)))
-
-    def trouble(kind: str, kills: bool = False) -> str:
-        if kills:
-            return f"kill {pick(_TROUBLES[kind])}"
-        others = ["lock"] * setting.has("lock-file")
-        if kind == "round":
-            others += ["inbox"] * 2 + ["empty"] * 4 * setting.has("dispatcher-ledger")
-        return pick(["", pick(_TROUBLES[kind] + others)])
-
-    def spawn(kills: bool = False) -> Action:
-        more = some(dice, workspace=["/srv/my books"], reportTo=["", "cli-main"], model=["m"], agentPreset=["code"])
-        more |= some(dice, autoDelete=[True, False], deleteAfterReport=[True])
-        return methodcaller("spawn", pick(_WIDS), text(), text(), more, trouble("spawn", kills))
-
-    def inherit() -> Action:
-        owner = pick(["own", "own", "own", "${other}", "${other}", "${other}", "9000003", "9000004", None])
-        status, age = pick(["RUNNING"] * 4 + ["PROVISIONING"] * 2 + ["DONE"]), pick(_AGES)
-        tokens = some(dice, sess=[None], retries=["1", "2"], autodel=["1"], source=["session-7"], model=["m"])
-        if status == "DONE" and setting.has("dispatcher-takeover"):
-            tokens["notify"] = "pending"
-        return methodcaller("inherit", pick(_WIDS), owner, status, age, pick(_STATES), tokens, pick(_QUIRKS))
-
-    def change() -> Action:
-        which = dice.randrange(60)
-        choices: list[Action] = [
-            *[methodcaller("finish", which, pick(_FILES), pick(["idle", "absent"]))] * 4,
-            *[methodcaller("set_session", which, pick(_STATES))] * 2,
-            *[methodcaller("leave_file", which, pick(_FILES))] * 3,
-            *[methodcaller("wait", pick([600_000, 599_000, 120_000, 1000]))] * 2,
-            *[inherit(), spawn()] * 2,
-            *[methodcaller("add_child", which, pick([True, False]))] * 2,
-            methodcaller("set_recipient", pick(["idle", "absent"])),
-            methodcaller("delete", which, trouble("delete")),
-            methodcaller("list_workers"),
-            methodcaller("spawn_over", pick(["-x.md", ".md", ".receipt-ok", ".auto-receipt"])),
-            methodcaller(pick(["spawn_too_slowly", "spawn_during_a_round"])),
-        ]
-        return pick(choices)
-
-    actions: list[Action] = [*(inherit() for _ in range(4)), spawn()]
-    for _ in range(3):
-        actions += [*(change() for _ in range(4)), methodcaller("patrol", trouble("round"))]
-    if dice.random() < 0.2:  # starting an adapter costs as much as several whole runs
-        crashes: list[Action] = [
-            spawn(kills=True),
-            methodcaller("patrol", trouble("round", kills=True)),
-            methodcaller("delete", 0, trouble("delete", kills=True)),
-        ]
-        actions.insert(dice.randrange(5, len(actions)), pick(crashes))
-    watch = some(dice, maxRetries=[0, 1], graceMs=[0], recover=[True] * setting.has("dispatcher-takeover"))
-    return _example(setting, watch, [*actions, methodcaller("patrol", "")])
-
-
-def _example(setting: Setting, watch: dict[str, Any], actions: list[Action]) -> Example:
-    run = Run(setting, watch)
-    for action in actions:
-        action(run)
-    return Example(run.checks, None, lambda: (_example(setting, watch, fewer) for fewer in without_each(actions)))

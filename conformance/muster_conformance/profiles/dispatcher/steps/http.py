@@ -1,0 +1,66 @@
+"""The step that speaks HTTP to the port's routes."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import Any
+
+import msgspec
+
+from muster_conformance.errors import Mismatch
+from muster_conformance.scene import Scene
+from muster_conformance.steps import Step, step
+from muster_conformance.steps.polling import eventually
+from muster_conformance.text import show_bytes, show_value
+
+
+@step("dispatcher.http")
+class Exchange(Step):
+    """Sends a `request`, such as `GET /health`, under `prefix` to 127.0.0.1 at the port in the variable `port`. The
+    body is `json`, or else `text`; a POST has `Content-Type: application/json`, unless `headers` has another or null.
+    `expect` sees `status`, `headers` in lower case, `json` (null if the body is no JSON), and `refused`: whether the
+    status is 400 or above, or `ok` is false. By default it asks for 200 and `ok: true`.
+    """
+
+    request: str
+    prefix: str = "/celes-center/worker"
+    headers: dict[str, str | None] = {}
+    json: Any = None
+    text: str | None = None
+    expect: Any = msgspec.field(default_factory=lambda: {"status": 200, "json": {"ok": True}})
+
+    def run(self, scene: Scene) -> None:
+        method, path = scene.fill(self.request).split(" ", 1)
+        usual = {"Content-Type": "application/json"} if method == "POST" else {}
+        headers = {name: value for name, value in scene.fill(usual | self.headers).items() if value is not None}
+        body = scene.content(self.text or "") if self.json is None else json.dumps(scene.fill(self.json)).encode()
+        scene.transcript.note(f"{method} {self.prefix}{path} {show_value(headers)}", body or None)
+
+        # The port calls the host before it answers, so callbacks are served while another thread waits.
+        port, seconds = scene.variables["port"], scene.launcher.timeout
+        with ThreadPoolExecutor(1) as pool:
+            exchange = pool.submit(_exchange, port, method, self.prefix + path, headers, body, seconds)
+            eventually(scene, exchange.done)
+        try:
+            status, received, data = exchange.result()
+        except (OSError, HTTPException) as error:
+            raise Mismatch(f"{self.request}: expected an answer, got {error!r}") from None
+        scene.transcript.note(f"HTTP {status} {show_bytes(data)}")
+
+        answer = None
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(data)
+        refused = status >= 400 or (isinstance(answer, dict) and answer.get("ok") is False)
+        scene.expect(self.expect, {"status": status, "headers": received, "json": answer, "refused": refused}, "answer")
+
+
+def _exchange(
+    port: int, method: str, path: str, headers: dict[str, str], body: bytes, seconds: float
+) -> tuple[int, dict[str, str], bytes]:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=seconds)) as connection:
+        connection.connect()
+        with suppress(BrokenPipeError, ConnectionResetError):  # a server may refuse a body before it has all come
+            connection.request(method, path, body or None, headers)
+        response = connection.getresponse()
+        return response.status, {name.lower(): value for name, value in response.getheaders()}, response.read(1 << 24)
