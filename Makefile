@@ -36,4 +36,5 @@ bench: .venv/installed  ## Measure speed beside the baselines
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q reference conformance tools
 	touch $@

@@ -65,7 +65,7 @@ def test_tokens_agree(extra):
     expected = [(token["KEY"], token.get("VALUE", "")) for token in found]
     assert tokens.pairs(extra) == expected
     for key, _ in expected:
-        assert tokens.occurrences(extra, key) == [value for other, value in expected if other == key]
+        assert tokens.pattern_of(key).findall(extra) == [value for other, value in expected if other == key]
 
 
 @pytest.mark.parametrize("rule", VALUES)

@@ -11,8 +11,9 @@ import muster.core
 from muster import Refusal, Row, Status, parse_table
 from muster.core import edits
 from muster.core.lint import lint
-from muster.core.ownership import Process, is_own, owner_of
+from muster.core.ownership import Process, is_own, own_rows, owner_of
 from muster.core.text import fold
+from muster.core.wids import TakenWids
 
 NOW = 1_772_366_400_000
 ME = Process(7)
@@ -92,3 +93,28 @@ def test_the_core_reaches_no_clock_or_file_through_an_allowed_import():
     for file in Path(muster.core.__file__).parent.rglob("*.py"):
         called = [node.func for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Call)]
         assert not impure & {getattr(func, "attr", getattr(func, "id", "")) for func in called}, file
+
+
+short_wids = st.from_regex("[aA1][aA1-]{0,3}", fullmatch=True)
+
+
+@given(st.lists(short_wids), st.lists(short_wids, max_size=3), st.sampled_from(["\tt\tDONE\t\n", " \r\n"]))
+def test_a_wid_is_taken_if_its_reports_could_be_mistaken_for_anothers(old, wanted, rest_of_line):
+    taken = TakenWids(parse_table("".join(f" {wid}{rest_of_line}" for wid in old).encode()), wanted)
+    for wid in wanted:
+        stems = [sorted((f"{wid}-".lower(), f"{other}-".lower())) for other in old]
+        if any(longer.startswith(shorter) for shorter, longer in stems):
+            with pytest.raises(Refusal, match=r"share files with|already in the table") as refusal:
+                taken.take(wid)
+            assert any(repr(other) in str(refusal.value) for other in old)
+        else:
+            taken.take(wid)
+            old.append(wid)
+
+
+def test_rows_are_found_and_replaced_on_every_page():
+    table = parse_table(b"".join(b"W%d\tt\tRUNNING\tproc=%d\r\n" % (n, n % 9) for n in range(9000))[:-2])
+    own = own_rows(table, Process(8))
+    assert [row.wid for row in own] == [f"W{n}" for n in range(8, 9000, 9)]
+    after = table.replace(*(edits.with_tokens(row, {"proc": "9"}) for row in own))
+    assert after.to_bytes() == table.to_bytes().replace(b"proc=8", b"proc=9")

@@ -6,7 +6,7 @@ such rows.
 
 from collections.abc import Mapping
 
-from muster.core import tokens, wids
+from muster.core import tokens
 from muster.core.machines import machine
 from muster.core.numbers import parse_count
 from muster.core.ownership import Process, has_no_owner, is_own, owner_of
@@ -15,6 +15,7 @@ from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
 from muster.core.table import Table
 from muster.core.text import fold
+from muster.core.wids import TakenWids
 
 REASON_LIMIT = 200
 
@@ -31,7 +32,7 @@ def add_row(
     now: int,
     status: Status = Status.RUNNING,
 ) -> Table:
-    wids.require_free(table, wid)
+    TakenWids(table, [wid]).take(wid)
     _refuse_reserved(values)
     extra = tokens.write("", {**(writer.tokens() if writer else {}), **values})
     return table.append(Row.of(wid, format_stamp(now), status, extra))

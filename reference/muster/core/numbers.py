@@ -1,5 +1,7 @@
 """Numbers in tokens, read the same way in every language."""
 
+from functools import lru_cache
+
 from muster.core import grammar
 
 MAX_PID = 2**31 - 1
@@ -8,6 +10,7 @@ _PID = grammar.pattern("pid")
 _COUNT = grammar.pattern("count")
 
 
+@lru_cache(1024)  # a table has many rows, and few owners
 def parse_pid(text: str) -> int | None:
     """A number that is safe to probe, or None."""
     return int(text) if _PID.fullmatch(text) and int(text) <= MAX_PID else None

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from muster.core import tokens
 from muster.core.numbers import parse_pid
 from muster.core.row import Row
 from muster.core.table import Table
@@ -20,20 +19,18 @@ class Process(msgspec.Struct, frozen=True):
 
 def owner_of(row: Row) -> Process | None:
     """The process to probe for this row, or None if that is unknown."""
-    pid = _agreed_pid(row, "proc" if any(tokens.occurrences(row.extra, "proc")) else "pid")
+    pid = _agreed_pid(row, "proc" if any(row.values("proc")) else "pid")
     return None if pid is None else Process(pid, _inst(row, pid))
 
 
 def has_no_owner(row: Row) -> bool:
     """True if the row claims no owner at all, as opposed to one that cannot be read."""
-    claims = tokens.occurrences(row.extra, "proc") + tokens.occurrences(row.extra, "pid")
+    claims = row.values("proc") + row.values("pid")
     return set(claims) <= {"", "-"}
 
 
 def is_own(row: Row, me: Process) -> bool:
-    return set(tokens.occurrences(row.extra, "proc")) == {str(me.pid)} and (
-        not me.inst or _inst(row, me.pid) in ("", me.inst)
-    )
+    return set(row.values("proc")) == {str(me.pid)} and (not me.inst or _inst(row, me.pid) in ("", me.inst))
 
 
 def own_rows(table: Table, me: Process) -> list[Row]:
@@ -41,7 +38,7 @@ def own_rows(table: Table, me: Process) -> list[Row]:
 
 
 def _agreed_pid(row: Row, key: str) -> int | None:
-    values = set(tokens.occurrences(row.extra, key))
+    values = set(row.values(key))
     return parse_pid(values.pop()) if len(values) == 1 else None
 
 

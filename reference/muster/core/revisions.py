@@ -35,7 +35,7 @@ def still_as_judged(current: Row, judged: Row) -> bool:
 def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row | Refusal]]:
     """Applies the revisions in order, in one pass. Each gives the row that it made, or why it was refused."""
     rows = _rows_of(table, {revision.judged.wid for revision in revisions if revision.edit})
-    taken: TakenWids | None = None
+    taken = TakenWids(table, (revision.judged.wid for revision in revisions if not revision.edit))
     added: list[Row] = []
     changed: dict[str, Row] = {}
     outcomes: list[Row | Refusal] = []
@@ -45,7 +45,6 @@ def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row
             if revision.edit:
                 row = changed[wid] = revision.edit(_current(rows.get(wid, []), revision.judged))
             else:
-                taken = taken or TakenWids(table)
                 taken.take(wid)
                 added.append(row := revision.judged)
         except Refusal as refusal:
@@ -65,7 +64,7 @@ def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:
     if len(wids) <= _FEW:
         return {wid: table.rows_of(wid) for wid in wids}
     rows: dict[str, list[Row]] = {}
-    for row in table.each_row():
+    for row in table.rows:
         if row.wid in wids:
             rows.setdefault(row.wid, []).append(row)
     return rows

@@ -1,7 +1,7 @@
 """Rows, and how they are read from lines.
 
-Most readers want only the wid and status of most rows. So lines are read a page at a time, and a page splits
-out its other columns when the first of its rows is asked for one.
+Lines are read a page at a time. Many readers want only the wid and status of most rows, so a page can put off its
+other columns until the first of its rows is asked for one.
 """
 
 import re
@@ -15,8 +15,8 @@ import msgspec
 from muster.core import grammar, tokens
 
 _HEADS = re.compile(rf"\n{grammar.expression('head', 'WID', 'STATUS')}(?=[\t\n])")
-_DETAILS = re.compile(rf"\n{grammar.expression('row', 'STARTED_AT', 'EXTRA')}(?=\n)")
-_ROW = grammar.pattern("row", "STARTED_AT", "STATUS", "EXTRA")
+_COLUMNS = re.compile(rf"\n{grammar.expression('row', 'WID', 'STARTED_AT', 'STATUS', 'EXTRA')}(?=\n)")
+_DETAILS = itemgetter(1, 3)
 
 
 class Status(StrEnum):
@@ -69,8 +69,12 @@ class Row(msgspec.Struct, frozen=True, gc=False, eq=False):
 
     def get(self, key: str) -> str | None:
         """The value of one token, or None if it is absent or empty."""
-        values = tokens.occurrences(self.extra, key)
+        values = self.values(key)
         return (values[0] or None) if values else None
+
+    def values(self, key: str) -> list[str]:
+        """Every value given for `key`, in order, empty ones included."""
+        return tokens.pattern_of(key).findall(self._page.details[self._index][1])
 
     def as_json(self) -> dict[str, object]:
         return {"wid": self.wid, "started_at": self.started_at, "status": self.status, "tokens": self.tokens}
@@ -92,26 +96,38 @@ class Page:
         self._lines = lines
 
     def rows(self) -> list[Row]:
-        heads = _HEADS.findall(self._text())
-        statuses = map(_STATUSES.__getitem__, map(itemgetter(1), heads))
-        return list(map(Row, map(itemgetter(0), heads), statuses, repeat(self), count()))  # no Python code per row
+        found = _COLUMNS.findall(self._text())
+        self.details = list(map(_DETAILS, found))
+        return self._rows(found, status_at=2)
+
+    def lazy_rows(self) -> list[Row]:
+        """The same rows, sooner and smaller, for a reader who may want only their wids and statuses."""
+        return self._rows(_HEADS.findall(self._text()), status_at=1)
 
     @cached_property
     def details(self) -> list[tuple[str, str]]:
         """The started_at and extra of each row."""
-        return _DETAILS.findall(self._text())
+        return list(map(_DETAILS, _COLUMNS.findall(self._text())))
+
+    def _rows(self, found: list[tuple[str, ...]], status_at: int) -> list[Row]:
+        statuses = map(_STATUSES.__getitem__, map(itemgetter(status_at), found))
+        return list(map(Row, map(itemgetter(0), found), statuses, repeat(self), count()))  # no Python code per row
 
     def lines(self) -> list[bytes]:
-        return self._between_lfs().split(b"\n")[1:-1]
+        return self.between_lfs().split(b"\n")[1:-1]
 
-    def _between_lfs(self) -> bytes:
+    def only(self, needle: bytes) -> "Page":
+        """Those of the lines that hold `needle`."""
+        return Page(b"\n".join([line for line in bytes(self._lines).split(b"\n") if line.rfind(needle) >= 0]))
+
+    def between_lfs(self) -> bytes:
         """The lines with no CR at their ends, and each with an LF on either side."""
         data = b"".join((b"\n", self._lines, b"" if self._lines[-1:] == b"\n" else b"\n"))
         return data.replace(b"\r\n", b"\n") if b"\r" in data else data
 
     def _text(self) -> str:
         """The same, less the lines that are not UTF-8."""
-        data = self._between_lfs()
+        data = self.between_lfs()
         try:
             return data.decode()
         except UnicodeDecodeError:
@@ -123,20 +139,24 @@ def is_utf8(line: bytes) -> bool:
 
 
 def is_row(line: bytes) -> bool:
-    return is_utf8(line) and bool(_ROW.fullmatch(line.decode()))
+    return is_utf8(line) and bool(_COLUMNS.match(f"\n{line.decode()}\n"))
 
 
-def rewritten(line: str, row: Row) -> str:
-    """`line` with the columns of `row`. Its padding stays, as does the spelling of an unchanged status."""
-    old = _ROW.fullmatch(line)
-    assert old, "only a row is rewritten"
+def rewritten(line: bytes, row: Row) -> bytes:
+    """`line` with the columns of `row`, if it is a row. Its padding stays, as does an unchanged status's spelling."""
+    if Page(line).rows() in ([], [row]):
+        return line
+    text = "\n" + line.decode().removesuffix("\r")
+    old = _COLUMNS.match(text + "\n")
+    assert old
     status = old["STATUS"] if _STATUSES[old["STATUS"]] == row.status else row.status
-    head_end = len(line) if old["EXTRA"] is None else old.start("EXTRA") - 1
+    head_end = len(text) if old["EXTRA"] is None else old.start("EXTRA") - 1
     return (
-        line[: old.start("STARTED_AT")]
+        text[1 : old.start("STARTED_AT")]
         + row.started_at
-        + line[old.end("STARTED_AT") : old.start("STATUS")]
+        + text[old.end("STARTED_AT") : old.start("STATUS")]
         + status
-        + line[old.end("STATUS") : head_end]
+        + text[old.end("STATUS") : head_end]
         + f"\t{row.extra}"
-    )
+        + "\r" * line.endswith(b"\r")
+    ).encode()

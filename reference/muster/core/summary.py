@@ -1,5 +1,7 @@
 """Counts of one process's workers."""
 
+from collections import Counter
+
 import msgspec
 
 from muster.core.row import Row, Status
@@ -12,11 +14,9 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 def summarise(rows: list[Row]) -> Summary:
-    by_status = {status.value: 0 for status in Status}
-    by_state = {"idle": 0, "in-turn": 0, "running": 0}
-    for row in rows:
-        by_status[row.status] += 1
-        if row.status == Status.RUNNING:
-            state = row.get("state") or ""
-            by_state[state if state in by_state else "running"] += 1
-    return Summary(len(rows), by_status, by_state)
+    running = Status.RUNNING
+    statuses = Counter([row.status for row in rows])
+    states = Counter([row.get("state") for row in rows if row.status is running])
+    known = {state: states[state] for state in ("idle", "in-turn")}
+    by_state = known | {"running": states.total() - sum(known.values())}
+    return Summary(len(rows), {status.value: statuses[status] for status in Status}, by_state)

@@ -6,14 +6,14 @@ did not understand can be lost.
 
 import re
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, count
 
 from muster.core.row import Page, Row, is_row, rewritten
 
-_PAGE_BYTES = 1 << 17
-_FIRST_FIELDS = re.compile(rb"\n *([^\t\n]*)")
+_PAGE_BYTES = 1 << 15  # a page, its text and its matches fit in the processor's cache
 
 
 class Table:
@@ -27,7 +27,12 @@ class Table:
     @cached_property
     def rows(self) -> list[Row]:
         """Every row, in file order."""
-        return list(self.each_row())
+        return list(chain.from_iterable(map(Page.lazy_rows, self._pages())))
+
+    @cached_property
+    def repeated_wids(self) -> set[str]:
+        """Those that have several rows."""
+        return {wid for wid, rows in Counter([row.wid for row in self.rows]).items() if rows > 1}
 
     def each_row(self) -> Iterator[Row]:
         """The same rows, holding only one page of them at a time."""
@@ -48,8 +53,8 @@ class Table:
 
     def rows_mentioning(self, text: str) -> list[Row]:
         """The rows whose line holds `text`. Far quicker than reading them all."""
-        lines = [self._data[start:end] for start, end in self._spans(text)]
-        return Table(b"\r\n".join([b"", *lines, b""])).rows
+        needle = text.encode(errors="surrogatepass")
+        return [row for page in self._pages(needle) for row in page.only(needle).rows()]
 
     def rows_of(self, wid: str) -> list[Row]:
         return [row for row in self.rows_mentioning(wid) if row.wid == wid]
@@ -59,10 +64,11 @@ class Table:
         rows = self.rows_of(wid)
         return rows[-1] if rows else None
 
-    def occupied_wids(self) -> list[str]:
-        """The first field of every line, since an unreadable line also holds its wid."""
-        fields = _FIRST_FIELDS.findall(b"".join((b"\n", memoryview(self._data)[self._start :])))
-        return [field.rstrip(" \r") for field in b"\n".join(fields).decode(errors="replace").split("\n")]
+    def occupied_wids(self, beginning: str = "") -> list[str]:
+        """The first field of each line, since an unreadable line also holds its wid. `beginning` ignores case."""
+        field = re.compile(rb"\n *+(?=%s)([^\t\n]*[^\t\n \r])" % re.escape(beginning.encode()), re.IGNORECASE)
+        found = b"\n".join(chain.from_iterable(field.findall(page.between_lfs()) for page in self._pages()))
+        return found.decode(errors="replace").split("\n") if found else []
 
     def append(self, *rows: Row) -> "Table":
         ends_a_line = len(self._data) == self._start or self._data.endswith(b"\n")
@@ -74,31 +80,29 @@ class Table:
         data, kept_from = memoryview(self._data), 0
         new_rows = {row.wid.encode(): row for row in rows}
         pieces: list[bytes | memoryview] = []
-        for start, end in self._spans(rows[0].wid if len(rows) == 1 else ""):
-            line = self._data[start:end]
-            row = new_rows.get(line.partition(b"\t")[0].strip(b" "))
-            if row and Page(line + b"\r\n").rows() not in ([], [row]):
-                pieces += data[kept_from:start], rewritten(line.decode(), row).encode()
+        for start, end in self._spans(rows[0].wid.encode() if len(rows) == 1 else b""):
+            lines = self._data[start:end].split(b"\n")
+            for index, line in enumerate(lines):
+                if row := new_rows.get(line.partition(b"\t")[0].strip(b" ")):
+                    lines[index] = rewritten(line, row)
+            if (page := b"\n".join(lines)) != self._data[start:end]:
+                pieces += data[kept_from:start], page
                 kept_from = end
         return Table(b"".join([*pieces, data[kept_from:]])) if pieces else self
 
-    def _pages(self) -> Iterator[Page]:
+    def _pages(self, needle: bytes = b"") -> Iterator[Page]:
+        data = memoryview(self._data)
+        return (Page(data[start:end]) for start, end in self._spans(needle))
+
+    def _spans(self, needle: bytes) -> Iterator[tuple[int, int]]:
+        """Where each page that holds `needle` starts and ends."""
         data, start = self._data, self._start
         while start < len(data):
             end = data.find(b"\n", start + _PAGE_BYTES) + 1 or len(data)
-            yield Page(memoryview(data)[start:end])
+            # `rfind` keys on the needle's first byte. `find` keys on its last, mostly a digit, and is much slower.
+            if data.rfind(needle, start, end) >= 0:
+                yield start, end
             start = end
-
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        """Where each line that holds `text` starts and ends."""
-        data, needle, spans = self._data, text.encode(errors="surrogatepass"), []
-        # `rfind` keys on the needle's first byte. `find` keys on its last, mostly a digit, and is several times slower.
-        limit = len(data)
-        while limit >= 0 and (hit := data.rfind(needle, self._start, limit)) >= 0:
-            limit = data.rfind(b"\n", 0, hit)
-            start, end = max(limit + 1, self._start), (data.find(b"\n", hit) + 1 or len(data) + 1) - 1
-            spans.append((start, end - 1 if end > start and data[end - 1] == ord("\r") else end))
-        return reversed(spans)
 
 
 def parse_table(data: bytes) -> Table:

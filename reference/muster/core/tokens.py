@@ -28,15 +28,11 @@ def pairs(extra: str) -> list[tuple[str, str]]:
 
 def read(extra: str) -> dict[str, str]:
     """Every key that has a value. The first occurrence wins, even when it is empty."""
-    first: dict[str, str] = {}
-    for key, value in pairs(extra):
-        first.setdefault(key, value)
-    return {key: value for key, value in first.items() if value}
-
-
-def occurrences(extra: str, key: str) -> list[str]:
-    """Every value given for `key`, in order, empty ones included."""
-    return _occurrence(key).findall(extra)
+    found = pairs(extra)
+    values = dict(found)
+    if len(values) < len(found):
+        values.update(reversed(found))
+    return values if all(values.values()) else {key: value for key, value in values.items() if value}
 
 
 def write(extra: str, changes: Mapping[str, str]) -> str:
@@ -47,7 +43,7 @@ def write(extra: str, changes: Mapping[str, str]) -> str:
 
 
 @lru_cache(256)
-def _occurrence(key: str) -> re.Pattern[str]:
+def pattern_of(key: str) -> re.Pattern[str]:
     """Matches a token of this key. The key comes first, since `re` finds a literal much faster than a boundary."""
     spellings = ("ws", "workspace") if canonical(key) == "ws" else (re.escape(key),)
     whole_key = "|".join(rf"{spelling}=(?<![^ \t]{spelling}=)" for spelling in spellings)
@@ -66,7 +62,7 @@ def _storable(key: str, value: str) -> str:
 def _put(extra: str, key: str, value: str) -> str:
     token = f"{key}={value}" if value else ""
     # Each piece but the last ends in the separator of an occurrence, which goes when the occurrence does.
-    *pieces, last = _occurrence(key).split(" " + extra)[::2]
+    *pieces, last = pattern_of(key).split(" " + extra)[::2]
     if pieces:
         first = pieces.pop(0) + token if token else ""
         return (first + "".join(piece[:-1] for piece in pieces) + last)[1:]

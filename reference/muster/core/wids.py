@@ -1,6 +1,6 @@
 """Which names a new worker may take."""
 
-from bisect import bisect_left, insort
+from collections.abc import Iterable
 
 from muster.core import grammar
 from muster.core.refusal import Refusal
@@ -14,27 +14,29 @@ def is_safe(wid: str) -> bool:
     return bool(_SAFE_WID.fullmatch(wid))
 
 
-class TakenWids:
-    """The wids of one table, sorted so that each new one is checked without reading them all."""
+def require_safe(wid: str) -> None:
+    if not is_safe(wid):
+        rule = "1 to 64 ASCII letters, digits, '_' or '-', beginning with a letter or digit"
+        raise Refusal("bad-wid", f"wid {wid[:80]!r} is not safe in a file name: use {rule}")
 
-    def __init__(self, table: Table) -> None:
-        self._wids = sorted(table.occupied_wids(), key=str.lower)
+
+class TakenWids:
+    """Reports are named `<wid>-….md`, and some disks ignore letter case. So no `<wid>-` may begin another."""
+
+    def __init__(self, table: Table, wanted: Iterable[str]) -> None:
+        # Wids that clash agree up to their first `-`, so most of the table is of no interest.
+        heads = {wid.lower().partition("-")[0] for wid in wanted if is_safe(wid)}
+        self._wids = table.occupied_wids(heads.pop() if len(heads) == 1 else "") if heads else []
+        self._stems = "-\n".join(["", *self._wids, ""]).lower()  # one text is searched far quicker than a list
 
     def take(self, wid: str) -> None:
-        if not is_safe(wid):
-            rule = "1 to 64 ASCII letters, digits, '_' or '-', beginning with a letter or digit"
-            raise Refusal("bad-wid", f"wid {wid[:80]!r} is not safe in a file name: use {rule}")
-        # Reports are named `<wid>-….md`, and some disks ignore letter case.
+        require_safe(wid)
         stem = wid.lower() + "-"
-        for near in (stem, *(stem[:at] for at, letter in enumerate(stem) if letter == "-")):
-            at = bisect_left(self._wids, near, key=str.lower)
-            for taken in self._wids[at : at + 1]:
-                other_stem = taken.lower() + "-"
-                if stem.startswith(other_stem) or other_stem.startswith(stem):
-                    clash = "is already in the table" if taken == wid else f"would share files with {taken!r}"
-                    raise Refusal("wid-taken", f"wid {wid!r} {clash}, and a wid is never used twice")
-        insort(self._wids, wid, key=str.lower)
-
-
-def require_free(table: Table, wid: str) -> None:
-    TakenWids(table).take(wid)
+        shorter = (stem[: at + 1] + "\n" for at, letter in enumerate(stem) if letter == "-")
+        for clashing in (*shorter, stem):
+            if (at := self._stems.rfind("\n" + clashing)) >= 0:
+                taken = self._wids[self._stems.count("\n", 0, at)]
+                clash = "is already in the table" if taken == wid else f"would share files with {taken!r}"
+                raise Refusal("wid-taken", f"wid {wid!r} {clash}, and a wid is never used twice")
+        self._wids.append(wid)
+        self._stems += stem + "\n"

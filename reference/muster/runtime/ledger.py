@@ -49,7 +49,7 @@ class Ledger:
 
     async def load(self) -> Table:
         """The table on disk. Raises `OSError` if it cannot be read."""
-        self._last_seen = await asyncio.to_thread(self._store.read)
+        self._last_seen = await asyncio.to_thread(self._look)
         return self._last_seen
 
     async def read(self) -> Table:
@@ -125,10 +125,15 @@ class Ledger:
         self._last_seen = self._store.update(change)
         return outcomes
 
+    def _look(self) -> Table:
+        """Between two rounds most tables do not change, and then their rows need not be read again."""
+        table, known = self._store.read(), self._last_seen
+        return known if table.to_bytes() == known.to_bytes() else table
+
     def _rehearse(self, revisions: list[Revision]) -> tuple[Table, Outcomes]:
         before = self._last_seen
         try:
-            table = self._store.read()
+            table = self._look()
         except OSError:
             table = self._last_seen
         if self._last_seen is before:  # or else a write has ended meanwhile, and knows better

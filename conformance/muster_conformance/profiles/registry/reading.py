@@ -37,7 +37,7 @@ class Reading:
         self.line_features = set(self._line_features(data))
         self.features = self.line_features | {name for row in table.rows for name in _token_features(row)}
         optional = [line for line, row in self.lines if row is None and _optional_view(line) is not None]
-        self.doubtful_wids = set(Table(b"\n".join([b"", *optional])).occupied_wids()[1:])
+        self.doubtful_wids = set(Table(b"\n".join([b"", *optional])).occupied_wids())
         self.has_optional_lines = bool(optional)
 
     def checks(self) -> Iterator[Check]:
@@ -124,15 +124,15 @@ def _token_features(row: Row) -> Iterator[str]:
     pairs = tokens.pairs(row.extra)
     if _ODD_SPACE.search(row.extra):
         yield "REG-16"
-    if tokens.occurrences(row.extra, "ws") and "workspace=" in row.extra:
+    if row.values("ws") and "workspace=" in row.extra:
         yield "REG-17"
     elif len(row.tokens) < len(pairs):
         yield "REG-15"
 
 
 def _owner_rule(row: Row) -> str:
-    claims = tokens.occurrences(row.extra, "proc")
-    if not any(claims) and tokens.occurrences(row.extra, "pid"):
+    claims = row.values("proc")
+    if not any(claims) and row.values("pid"):
         return "REG-26"
     return "REG-18" if len(set(claims)) == 1 and claims[0] and not parse_pid(claims[0]) else "REG-25"
 

@@ -1,6 +1,5 @@
 """The decisions of one round of the watchdog, or of one recovery."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -47,10 +46,6 @@ class Decision(msgspec.Struct, frozen=True):
 
 def recovery_is_on(environment: Mapping[str, str]) -> bool:
     return environment.get(SWITCH) == "1"
-
-
-def repeated_wids(table: Table) -> set[str]:
-    return {wid for wid, rows in Counter(row.wid for row in table.rows).items() if rows > 1}
 
 
 def running(rows: list[Row]) -> list[Row]:

@@ -14,7 +14,7 @@ from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
 from muster.core.table import Table
 from muster.core.text import fold
-from muster.core.wids import require_free
+from muster.core.wids import require_safe
 
 BRIEF_TOKEN_LIMIT = 60
 
@@ -42,7 +42,7 @@ def worker_session(session_id: str, task: Spawn) -> Session:
 
 
 def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: int) -> Row:
-    require_free(Table(), task.wid)  # whether it is safe; whether it is taken is asked under the lock
+    require_safe(task.wid)  # whether it is taken is asked under the lock
     values = {
         **me.process.tokens(),
         **_attempt(session_id, is_driven),

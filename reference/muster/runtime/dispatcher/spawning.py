@@ -14,7 +14,6 @@ from muster.core.dispatcher.workers import Worker
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
 from muster.core.row import Row
-from muster.core.table import Table
 from muster.core.text import fold
 from muster.runtime.dispatcher.base import lies_under
 from muster.runtime.dispatcher.context import Context
@@ -38,7 +37,7 @@ async def spawn(context: Context, order: Spawn, caller: str | None) -> Spawned:
 
 def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
     settings, base, wid = context.settings, context.base, order.wid
-    wids.require_free(Table(), wid)  # its form alone; whether it is taken is settled under the lock
+    wids.require_safe(wid)  # whether it is taken is settled under the lock
     if isinstance(order, SpawnByRoute) and not order.brief:
         path = order.brief_file or f"{base.workspaces}/{wid}/.brief"
         order = msgspec.structs.replace(order, brief=base.read_brief(path, settings.brief_roots))

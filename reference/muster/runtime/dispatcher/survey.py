@@ -1,6 +1,5 @@
 """Gathers the evidence on unfinished rows, and has the core judge it. Nothing here writes."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
@@ -28,10 +27,9 @@ class Survey(NamedTuple):
 
 
 def survey(base: Base, round_: Round, owner_of: Callable[[Row], Owner], also_reports_of: Iterable[str] = ()) -> Survey:
-    rows = round_.table.rows
-    counts = Counter(row.wid for row in rows)
-    unfinished = [row for row in rows if row.status in UNFINISHED]
-    owned = [(row, owner_of(row)) for row in unfinished if counts[row.wid] == 1]
+    repeated = round_.table.repeated_wids
+    unfinished = [row for row in round_.table.rows if row.status in UNFINISHED]
+    owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
     ours = [(row, owner) for row, owner in owned if owner != "other"]
 
     quiet = [row.wid for row, owner in ours if state_of(row, round_.sessions, owner == "own") != "running"]
@@ -46,7 +44,7 @@ def survey(base: Base, round_: Round, owner_of: Callable[[Row], Owner], also_rep
             except (OSError, UnicodeError) as error:
                 finding = round_.judge(row, owner, Deliverable("unknown", reason=f"a sidecar is unreadable: {error}"))
         findings.append(finding)
-    duplicates = sorted({row.wid for row in unfinished if counts[row.wid] > 1})
+    duplicates = sorted(repeated.intersection(row.wid for row in unfinished))
     return Survey(findings, len(owned) - len(ours), duplicates, deliverables, sidecars)
 
 

@@ -67,7 +67,7 @@ class Watchdog:
     async def _decide(self) -> list[Decision]:
         engine = self._engine
         table = await engine.ledger.read()
-        own, repeated = rounds.running(engine.me.rows_in(table)), rounds.repeated_wids(table)
+        own = rounds.running(engine.me.rows_in(table))
         # Life is read before the folder: a worker that ends in between has left its report by then.
         workers = list(map(engine.worker_of, own))
         ended = {row.wid for row in own if not engine.is_running(row)}
@@ -76,7 +76,7 @@ class Watchdog:
 
         def decide(row: Row, has_brief: bool, deliverable: Deliverable) -> Decision:
             rule = judge(
-                "other" if row.wid in repeated else "own",
+                "other" if row.wid in table.repeated_wids else "own",
                 "ended" if row.wid in ended else "running",
                 deliverable.outcome,
                 age_of(row, now, self._grace_ms),
