@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,7 +14,8 @@ from muster.runtime import processes
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.host import Created, Logs
 from muster_conformance.profiles.dispatcher import messages as m
-from muster_conformance.protocol import Nothing
+from muster_conformance.protocol import Nothing, operation_for
+from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import CallFailed, handles, suite
 
 _QUIET_TURNS = 100  # far more turns of the event loop than an operation spends between errands, up to a callback
@@ -73,18 +73,7 @@ class _SuiteHost:
 
 
 class _Case:
-    """One case's dispatcher, on a clock that moves only when the suite says so."""
-
     dispatcher: Dispatcher
-
-    def __init__(self) -> None:
-        self.now = 0
-        self.clock_moved = asyncio.Condition()
-
-    async def sleep(self, seconds: float) -> None:
-        due = self.now + round(seconds * 1000)
-        async with self.clock_moved:
-            await self.clock_moved.wait_for(lambda: self.now >= due)
 
     async def settle(self) -> None:
         for _ in range(_QUIET_TURNS):
@@ -93,15 +82,15 @@ class _Case:
 
 @handles(m.Open)
 async def _open(request: m.Open) -> None:
-    case = suite.part(_Case)
-    case.now = request.now
+    case, clock = suite.part(_Case), suite.part(ManualClock)
+    clock.now_ms = request.now
     case.dispatcher = Dispatcher(
         read_settings({"workerBase": request.dir, **request.settings}),
         _SuiteHost(),
         me=None if request.pid == os.getpid() else Process(request.pid),
-        clock=lambda: case.now,
+        clock=lambda: clock.now_ms,
         liveness=lambda process: request.liveness.get(str(process.pid)) or processes.liveness(process),
-        wait_for_round=case.sleep,
+        wait_for_round=clock.sleep,
     )
     await suite.on_reset.enter_async_context(case.dispatcher)
     suite.on_settle.append(case.settle)
@@ -117,11 +106,8 @@ async def _configure(request: m.Configure) -> m.InForce:
 
 
 @handles(m.Advance)
-async def _advance(request: m.Advance) -> None:
-    case = suite.part(_Case)
-    case.now += request.ms
-    async with case.clock_moved:
-        case.clock_moved.notify_all()
+def _advance(request: m.Advance) -> None:
+    suite.part(ManualClock).advance(request.ms)
 
 
 @handles(m.Patrol)
@@ -129,14 +115,10 @@ async def _patrol(_: m.Patrol) -> None:
     await suite.part(_Case).dispatcher.patrol()
 
 
-async def _tool(name: str, request: m.ToolCall) -> Any:
+@handles(m.SpawnWorker, m.ListWorkers, m.ReportUsage, m.DeleteWorker)
+async def _tool(request: m.ToolCall) -> Any:
+    name = operation_for(type(request)).name.removeprefix("dispatcher.")
     return await suite.part(_Case).dispatcher.call_tool(name, request.arguments, request.caller)
-
-
-handles(m.SpawnWorker)(partial(_tool, "spawn_worker"))
-handles(m.ListWorkers)(partial(_tool, "list_workers"))
-handles(m.ReportUsage)(partial(_tool, "report_usage"))
-handles(m.DeleteWorker)(partial(_tool, "delete_worker"))
 
 
 @handles(m.Listen)

@@ -11,11 +11,11 @@ from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog
 from muster.runtime.engine.recovery import recover
 from muster.runtime.store import FileStore, LockSettings, MemoryStore
 from muster_conformance.profiles.engine import messages as m
+from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import handles, suite
 
 
-class Case:
-    now: int
+class _Case:
     engine: Engine
     tools: Tools
     watchdog: Watchdog
@@ -25,7 +25,7 @@ class Case:
 
 
 def _engine() -> Engine:
-    return suite.part(Case).engine
+    return suite.part(_Case).engine
 
 
 def _given(**settings: Any) -> dict[str, Any]:
@@ -42,8 +42,8 @@ async def _agent(session: Session, text: str) -> str | None:
 
 @handles(m.Open)
 async def _open(request: m.Open) -> None:
-    case = suite.part(Case)
-    case.now = request.now
+    case, clock = suite.part(_Case), suite.part(ManualClock)
+    clock.now_ms = request.now
     lock = LockSettings(**_given(timeout_ms=request.lock_timeout_ms))
     case.engine = engine = Engine(
         request.dir,
@@ -53,7 +53,7 @@ async def _open(request: m.Open) -> None:
         prefix=request.prefix,
         alerts_log=f"{request.dir}/alerts.log" if request.logs else None,
         process=processes.this_process() if request.pid == os.getpid() else Process(request.pid),
-        clock=lambda: case.now,
+        clock=lambda: clock.now_ms,
         liveness=lambda owner: request.liveness.get(str(owner.pid)) or processes.liveness(owner),
         **_given(mailbox_cap=request.mailbox_cap),
     )
@@ -75,7 +75,7 @@ def _attach(_: m.Attach) -> None:
 
 @handles(m.Clock)
 def _clock(request: m.Clock) -> None:
-    suite.part(Case).now = request.now
+    suite.part(ManualClock).now_ms = request.now
 
 
 @handles(m.MakeSession)
@@ -91,7 +91,7 @@ def _tools(_: m.ListTools) -> m.ToolList:
 
 @handles(m.CallTool)
 async def _tool(request: m.CallTool) -> m.ToolResult:
-    return m.ToolResult(output=await suite.part(Case).tools.call(request.name, request.input))
+    return m.ToolResult(output=await suite.part(_Case).tools.call(request.name, request.input))
 
 
 @handles(m.Poll)
@@ -111,7 +111,7 @@ def _purge(request: m.Purge) -> None:
 
 @handles(m.Receive)
 async def _receive(request: m.Receive) -> m.Received:
-    wait = suite.part(Case).waits[request.name] = asyncio.create_task(_engine().mailbox.recv(request.session))
+    wait = suite.part(_Case).waits[request.name] = asyncio.create_task(_engine().mailbox.recv(request.session))
     await asyncio.gather(wait, return_exceptions=True)
     message = None if wait.cancelled() else wait.result()
     return m.Received(message=_mail(message) if message else None)
@@ -119,7 +119,7 @@ async def _receive(request: m.Receive) -> m.Received:
 
 @handles(m.Abort)
 def _abort(request: m.Abort) -> None:
-    suite.part(Case).waits[request.name].cancel()
+    suite.part(_Case).waits[request.name].cancel()
 
 
 @handles(m.StopDriver)
@@ -132,19 +132,14 @@ def _release_session(request: m.ReleaseSession) -> None:
     _engine().release_session(request.session)
 
 
-@handles(m.Shutdown)
-async def _shutdown(_: m.Shutdown) -> None:
-    await _engine().shutdown()
-
-
-@handles(m.Release)
-async def _release(_: m.Release) -> None:
+@handles(m.Shutdown, m.Release)
+async def _shutdown(_: object) -> None:
     await _engine().shutdown()
 
 
 @handles(m.Tick)
 async def _tick(_: m.Tick) -> None:
-    await suite.part(Case).watchdog.tick()
+    await suite.part(_Case).watchdog.tick()
 
 
 @handles(m.Recover)

@@ -26,11 +26,11 @@ Handler = Callable[[A], Message | Awaitable[Message | None] | None]
 _HANDLERS: dict[type[Message], Handler[Any]] = {}
 
 
-def handles(args: type[A]) -> Callable[[Handler[A]], None]:
-    """Registers the handler of a request. A coroutine runs beside later requests; a plain function does not."""
+def handles(*requests: type[A]) -> Callable[[Handler[A]], None]:
+    """Registers the handler of these requests. A coroutine runs beside later requests; a plain function does not."""
 
     def register(handler: Handler[A]) -> None:
-        _HANDLERS[args] = handler
+        _HANDLERS.update(dict.fromkeys(requests, handler))
 
     return register
 

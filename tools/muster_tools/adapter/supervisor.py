@@ -3,49 +3,17 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable
 
 from muster.runtime.supervisor import Launch, Supervisor, Timing, Turn, View, WorkerHandle
 from muster_conformance.profiles.supervisor import messages as m
+from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import handles, suite
-
-
-class _Timer:
-    def __init__(self, due_ms: int, callback: Callable[[], None]) -> None:
-        self.due_ms = due_ms
-        self.callback = callback
-
-    def cancel(self) -> None:
-        self.callback = lambda: None
-
-
-class _ManualClock:
-    def __init__(self) -> None:
-        self._now_ms = 0
-        self._timers: list[_Timer] = []
-
-    def time(self) -> float:
-        return self._now_ms / 1000
-
-    def call_later(self, delay: float, callback: Callable[[], None]) -> _Timer:
-        self._timers.append(_Timer(self._now_ms + round(delay * 1000), callback))
-        return self._timers[-1]
-
-    def advance(self, ms: int) -> None:
-        end_ms = self._now_ms + ms
-        while due := [timer for timer in self._timers if timer.due_ms <= end_ms]:
-            first = min(due, key=lambda timer: timer.due_ms)
-            self._timers.remove(first)
-            self._now_ms = first.due_ms
-            first.callback()
-        self._now_ms = end_ms
 
 
 class _Case:
     supervisor: Supervisor
 
     def __init__(self) -> None:
-        self.clock = _ManualClock()
         self.handles: dict[str, WorkerHandle] = {}
         self.turns: dict[str, list[Turn]] = {}
         self.views: dict[str, View] = {}
@@ -68,9 +36,9 @@ def _agent(_: m.Agent) -> m.Command:
 
 @handles(m.Open)
 def _open(request: m.Open) -> None:
-    case = suite.part(_Case)
+    case, clock = suite.part(_Case), suite.part(ManualClock) if request.manual else None
     times = {name: ms for name in Timing.__struct_fields__ if (ms := getattr(request, name)) is not None}
-    case.supervisor = Supervisor(Timing(**times), folder=request.folder, clock=case.clock if request.manual else None)
+    case.supervisor = Supervisor(Timing(**times), folder=request.folder, clock=clock)
     suite.on_settle.append(_settle)
     suite.on_reset.push_async_callback(case.supervisor.close)
     suite.on_reset.callback(case.supervisor.kill)
@@ -79,7 +47,7 @@ def _open(request: m.Open) -> None:
 @handles(m.Advance)
 async def _advance(request: m.Advance) -> None:
     await _settle()
-    suite.part(_Case).clock.advance(request.ms)
+    suite.part(ManualClock).advance(request.ms)
     await _settle()
 
 
