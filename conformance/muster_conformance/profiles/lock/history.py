@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import msgspec
 
 from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.lock.tracing import Tracer
 from muster_conformance.scene import MAIN, TABLE, Pending, Scene, describe
 from muster_conformance.text import shorten, show_bytes, visible
 
@@ -52,7 +53,7 @@ class Write(msgspec.Struct):
 class History:
     def __init__(self, scene: Scene) -> None:
         self.writes: list[Write] = []
-        self.witnesses: list[Callable[[], Iterable[Event]]] = []
+        self.tracers: dict[str, Tracer] = {}
         self.notes: list[Event] = []
         self._scene = scene
         self._began = time.time()
@@ -132,8 +133,9 @@ class History:
         start, end = span(proof)
         near = [write for write in self.writes if write.began <= end and (write.ended or end) >= start]
         start, end = span(near)
-        others = [*self.notes, *(event for witness in self.witnesses for event in witness())]
-        events = sorted([*(e for write in near for e in write.events()), *(e for e in others if start <= e[0] <= end)])
+        calls = [(when, who, what) for who, tracer in self.tracers.items() for when, what in tracer.story()]
+        others = [event for event in self.notes + calls if start <= event[0] <= end]
+        events = sorted(others + [event for write in near for event in write.events()])
         proving = {event for write in proof for event in write.events()}
         if len(events) > _SHOWN:
             places = [index for index, event in enumerate(events) if event in proving][-4:]

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from muster_conformance.errors import AdapterBroke, Skip
-from muster_conformance.profiles.lock.history import Event, History
 from muster_conformance.scene import TABLE, Scene
 
 Point = Literal["probe", "proc", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
@@ -74,7 +73,7 @@ class Tracer:
         self._scene, self._name, self._nth = scene, name, nth
         self._targets = CALLS[at] if at else ()
         self._log = Path(scene.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="muster-trace-")), "log")
-        self.is_holding = at is not None and then == "hold"
+        self._is_holding = at is not None and then == "hold"
 
         shown = {*RENAMES, *UNLINKS, *OPENS, *SYNCS, *CALLS["link"], *(self._targets or WRITES)}
         command = ["strace", "-f", "-qq", "-y", "-ttt", "-s0", "-o", str(self._log), "-e", f"trace={_any_of(shown)}"]
@@ -87,10 +86,8 @@ class Tracer:
         try:
             scene.start(name, env=PLAIN_RUNTIME, wrapper=command)
         except AdapterBroke as broke:
-            raise Skip(
-                " ".join([f"the adapter does not start under strace: {broke}.", *broke.details.values()])
-            ) from None
-        scene.part(History).witnesses.append(self._events)
+            why = " ".join([f"{broke}.", *broke.details.values()])
+            raise Skip(f"the adapter does not start under strace: {why}") from None
 
     def calls(self) -> list[SystemCall]:
         return parse_calls(self._log.read_text("ascii", "replace"))
@@ -104,21 +101,21 @@ class Tracer:
                 return call
         return None
 
+    def held(self) -> SystemCall | None:
+        return self.struck() if self._is_holding else None
+
     def sees_port(self) -> bool:
         return any(TABLE in call.rest or self._scene.path(".").name in call.files for call in self.calls())
 
     def let_go(self) -> None:
-        self.is_holding = False
+        self._is_holding = False
         self._scene.adapters[self._name].signal_leader(signal.SIGKILL)
 
-    def _events(self) -> Iterator[Event]:
+    def story(self) -> Iterator[tuple[float, str]]:
+        """The calls that belong in a timeline, each with its time."""
         for call in self.calls():
             if call.name in self._targets or (call.name not in WRITES and self._scene.variables["dir"] in call.rest):
-                yield (
-                    call.when,
-                    self._name,
-                    re.sub(r"AT_FDCWD(<[^>]*>)?, |\|O_CLOEXEC", "", f"  {call.name}({call.rest}"),
-                )
+                yield call.when, re.sub(r"AT_FDCWD(<[^>]*>)?, |\|O_CLOEXEC", "", f"  {call.name}({call.rest}")
 
 
 def _any_of(names: Iterable[str]) -> str:

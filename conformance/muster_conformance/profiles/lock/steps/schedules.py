@@ -15,10 +15,6 @@ _PAUSE = "paused"
 _GLANCE_SECONDS = 0.5
 
 
-def _tracers(_: Scene) -> dict[str, Tracer]:
-    return {}
-
-
 @step("lock.trace")
 class Trace(Step):
     """Starts the adapter `on` under strace. At its `nth` call of the kind `at`, it is held, is killed, or gets that
@@ -32,7 +28,7 @@ class Trace(Step):
     nth: int = 1
 
     def run(self, scene: Scene) -> None:
-        scene.part(_tracers)[self.on] = Tracer(scene, self.on, self.at, self.then, self.nth)
+        scene.part(History).tracers[self.on] = Tracer(scene, self.on, self.at, self.then, self.nth)
         if self.at:
             scene.transcript.note(f"strace {self.on}: {self.then} at {self.at} number {self.nth}")
 
@@ -49,7 +45,8 @@ class Begin(Step):
     pause: bool = False
 
     def run(self, scene: Scene) -> None:
-        history, tracer, pause = scene.part(History), scene.part(_tracers).get(self.on), scene.path(_PAUSE)
+        history, pause = scene.part(History), scene.path(_PAUSE)
+        tracer = history.tracers.get(self.on)
         # Behind a writer that we hold, a port may wait for longer than we care to, and is at no fault.
         is_behind = not self.pause and not all(earlier.is_over for earlier in history.writes)
         may_wait = is_behind and (pause.exists() or not declares(scene, "lock-settings"))
@@ -57,7 +54,7 @@ class Begin(Step):
         write = history.begin(self.on, op, self.wid, self.timeout_ms, **args)
 
         def is_held() -> bool:
-            return pause.exists() if self.pause else bool(tracer and tracer.is_holding and tracer.struck())
+            return pause.exists() if self.pause else bool(tracer and tracer.held())
 
         try:
             eventually(scene, lambda: write.is_over or is_held(), _GLANCE_SECONDS if may_wait else None)
@@ -82,12 +79,12 @@ class Resume(Step):
     on: str = MAIN
 
     def run(self, scene: Scene) -> None:
-        history, tracers = scene.part(History), scene.part(_tracers)
-        held = {name: call for name, tracer in tracers.items() if tracer.is_holding and (call := tracer.struck())}
+        history = scene.part(History)
+        held = {name: call for name, tracer in history.tracers.items() if (call := tracer.held())}
         call, write, lock = held.pop(self.on, None), history.latest(self.on), _lock_version(scene)
         history.note(self.on, "is let go")
-        if self.on in tracers:
-            tracers[self.on].let_go()
+        if self.on in history.tracers:
+            history.tracers[self.on].let_go()
         else:
             scene.path(_PAUSE).unlink()
         if not held:
@@ -122,7 +119,7 @@ class Struck(Step):
     on: str
 
     def run(self, scene: Scene) -> None:
-        tracer = scene.part(_tracers)[self.on]
+        tracer = scene.part(History).tracers[self.on]
         struck = tracer.struck()
         if not struck or any(call.replaces_table and call.when < struck.when for call in tracer.calls()):
             raise Allowed("the port does without that call")
@@ -160,7 +157,7 @@ class CheckTrace(Step):
     def run(self, scene: Scene) -> None:
         history = scene.part(History)
         history.finish(write := history.latest(self.on))
-        calls = scene.part(_tracers)[self.on].calls()
+        calls = history.tracers[self.on].calls()
         renames = [index for index, call in enumerate(calls) if call.replaces_table]
         if not renames:
             raise Skip("strace saw no rename of the table")
