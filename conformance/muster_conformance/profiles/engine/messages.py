@@ -78,6 +78,10 @@ class CallTool(Message):
     input: dict[str, Any] = {}
 
 
+class OfSession(Message):
+    session: str
+
+
 class Mail(Message):
     content: str
     sender: str | None = None
@@ -88,10 +92,8 @@ class Drained(Message):
 
 
 @request("engine.poll", returns=Drained)
-class Poll(Message):
+class Poll(OfSession):
     """Takes all of a session's queued messages."""
-
-    session: str
 
 
 class Count(Message):
@@ -99,17 +101,13 @@ class Count(Message):
 
 
 @request("engine.pending", returns=Count)
-class Pending(Message):
+class Pending(OfSession):
     """Counts them."""
-
-    session: str
 
 
 @request("engine.purge")
-class Purge(Message):
+class Purge(OfSession):
     """Drops them."""
-
-    session: str
 
 
 class Received(Message):
@@ -117,10 +115,9 @@ class Received(Message):
 
 
 @request("engine.recv", returns=Received)
-class Receive(Message):
+class Receive(OfSession):
     """Waits for one message. The wait is called `name`."""
 
-    session: str
     name: str = ""
 
 
@@ -132,17 +129,13 @@ class Abort(Message):
 
 
 @request("engine.stop_driver")
-class StopDriver(Message):
+class StopDriver(OfSession):
     """Stops a session's driver."""
-
-    session: str
 
 
 @request("engine.release_session")
-class ReleaseSession(Message):
+class ReleaseSession(OfSession):
     """Releases one session."""
-
-    session: str
 
 
 @request("engine.shutdown")
@@ -180,8 +173,7 @@ class TurnResult(Message):
 
 
 @callback("engine.turn", returns=TurnResult)
-class Turn(Message):
+class Turn(OfSession):
     """Runs one turn of a session."""
 
-    session: str
     text: str

@@ -9,41 +9,42 @@ import msgspec
 from muster.core.deliverables import reports_by_wid
 from muster.core.row import Status
 from muster.core.table import Table
-from muster_conformance.callbacks import Script, responds
+from muster_conformance.callbacks import responds
 from muster_conformance.errors import Allowed, Mismatch
 from muster_conformance.profiles.engine.messages import Turn, TurnResult
 from muster_conformance.scene import MAIN, TABLE, Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.callbacks import ScriptCalls
 from muster_conformance.templates import literal
 from muster_conformance.text import show_value
 
-USUAL_REPLY = "There are 12."
-
+_USUAL_REPLY = "There are 12."
 _RECEIPT = re.compile(r"WORKER_(?P<wid>.+?)_(?P<word>DONE|FAILED|STOPPED)(?: .*)?", re.DOTALL)
 _AGREEING = {Status.DONE: ["DONE"], Status.FAILED: ["FAILED"], Status.STOPPED: ["STOPPED", "FAILED"]}
 
 
 @responds(Turn)
 def _turn(_: Scene, __: Turn) -> TurnResult:
-    return TurnResult(reply=USUAL_REPLY)
-
-
-def call_tool(scene: Scene, name: str, given: dict[str, Any], on: str = MAIN) -> dict[str, Any]:
-    present = {key: value for key, value in given.items() if value is not None}
-    output: dict[str, Any] = scene.request("engine.tool", {"name": name, "input": present}, on)["output"]
-    return output
+    return TurnResult(reply=_USUAL_REPLY)
 
 
 class ToolStep(Step, kw_only=True):
     expect: Any = msgspec.field(default_factory=lambda: {"ok": True})
     on: str = MAIN
 
-    def judge(self, scene: Scene, name: str, output: dict[str, Any]) -> None:
+    def call(self, scene: Scene, name: str, given: dict[str, Any], may_refuse: bool = False) -> dict[str, Any]:
+        """Calls a tool with what is not null in `given`, and judges its output."""
+        before = scene.read(TABLE) if may_refuse else None
+        present = {key: value for key, value in scene.fill(given).items() if value is not None}
+        output: dict[str, Any] = scene.request("engine.tool", {"name": name, "input": present}, self.on)["output"]
+        if may_refuse and output.get("step") == "validate" and scene.read(TABLE) == before:
+            raise Allowed(f"{name} refused it")
         try:
             scene.expect(self.expect, output, name)
         except Mismatch as mismatch:
             mismatch.details[f"what {name} returned"] = show_value(output)
             raise
+        return output
 
 
 @step("engine.spawn")
@@ -55,24 +56,18 @@ class Spawn(ToolStep, kw_only=True):
 
     wid: str = "W1"
     input: dict[str, Any] = {}
-    reply: str | None = USUAL_REPLY
+    reply: str | None = _USUAL_REPLY
     error: str | None = None
     hold: bool = False
     save: str = "session"
     or_refused: bool = False
 
     def run(self, scene: Scene) -> None:
-        if self.hold or self.error is not None or self.reply != USUAL_REPLY:
-            result, error = {"reply": scene.fill(self.reply)}, scene.fill(self.error)
+        if self.hold or self.error is not None or self.reply != _USUAL_REPLY:
             then: Literal["hold", "answer"] = "hold" if self.hold else "answer"
-            script = Script(op="engine.turn", when={}, times=1, result=result, error=error, then=then, effect=False)
-            scene.callbacks.scripts.append(script)
-        before = scene.read(TABLE)
-        given = scene.fill({"wid": self.wid, "brief": "Count the files.", "report_to": "host", **self.input})
-        output = call_tool(scene, "spawn_worker", given, self.on)
-        if self.or_refused and output.get("step") == "validate" and scene.read(TABLE) == before:
-            raise Allowed("spawn_worker refused it")
-        self.judge(scene, "spawn_worker", output)
+            ScriptCalls(do="", op="engine.turn", result={"reply": self.reply}, error=self.error, then=then).run(scene)
+        given = {"wid": self.wid, "brief": "Count the files.", "report_to": "host", **self.input}
+        output = self.call(scene, "spawn_worker", given, self.or_refused)
         if "sessionId" in output:
             scene.variables[self.save] = output["sessionId"]
         scene.settle()
@@ -86,8 +81,7 @@ class Send(ToolStep, kw_only=True):
     content: str = "Hello."
 
     def run(self, scene: Scene) -> None:
-        given = scene.fill({"target": self.target, "content": self.content})
-        self.judge(scene, "session_send_message", call_tool(scene, "session_send_message", given, self.on))
+        self.call(scene, "session_send_message", {"target": self.target, "content": self.content})
         scene.settle()
 
 
@@ -98,7 +92,7 @@ class AskStatus(ToolStep, kw_only=True):
     wid: str | None = None
 
     def run(self, scene: Scene) -> None:
-        self.judge(scene, "worker_status", call_tool(scene, "worker_status", {"wid": scene.fill(self.wid)}, self.on))
+        self.call(scene, "worker_status", {"wid": self.wid})
 
 
 @step("engine.deliver")
@@ -158,12 +152,12 @@ class CheckReceipts(Step):
         scene.settle()
         messages = scene.request("engine.poll", {"session": scene.fill(self.to)}, self.on)["messages"]
         lines = [message["content"] for message in messages]
-        check_receipts(lines, scene.table())
+        _check_receipts(lines, scene.table())
         if self.expect is not None:
             scene.expect(self.expect, lines, "receipts")
 
 
-def check_receipts(lines: list[str], table: Table) -> None:
+def _check_receipts(lines: list[str], table: Table) -> None:
     seen = set()
     for line in lines:
         if not (found := _RECEIPT.fullmatch(line)):
