@@ -9,6 +9,7 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster_conformance.fuzz.targets import Action
 
+which = st.integers(0, 5)  # a model picks by it among what it has
 flag = st.booleans()
 rarely = sampled_from([False] * 4 + [True])
 mostly = sampled_from([True] * 4 + [False])

@@ -54,11 +54,8 @@ class Comparison:
 
     def disagreements(self) -> dict[str, Line]:
         """The cases that some runs pass and others do not. A skipped case is no evidence either way."""
-        return {
-            name: line
-            for name, line in self.cases.items()
-            if len(
-                {result.outcome in ("passed", "xpassed") for result in line if result and result.outcome != "skipped"}
-            )
-            > 1
-        }
+        return {name: line for name, line in self.cases.items() if len(_verdicts(line)) > 1}
+
+
+def _verdicts(line: Line) -> set[bool]:
+    return {result.outcome in ("passed", "xpassed") for result in line if result and result.outcome != "skipped"}

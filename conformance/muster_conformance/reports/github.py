@@ -31,9 +31,8 @@ def _blocks(run: Run) -> Iterator[str]:
     rows = []
     for profile in comparison.profiles:
         [counts] = comparison.tallies(comparison.cases_of(profile))
-        rows.append(
-            f"<tr><th>{profile}</th><td>{', '.join(f'{n} {outcome}' for outcome, n in counts.items())}</td></tr>"
-        )
+        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+        rows.append(f"<tr><th>{profile}</th><td>{tally}</td></tr>")
     yield f"<table>{''.join(rows)}</table>"
     yield from (f"<p>{_code(problem)}</p>" for problem in run.problems)
     for first, *others in reversed(grouped_faults(run)):

@@ -57,9 +57,8 @@ class _Errand(Draft):
         for _ in range(8):
             change = self._change(msgspec.to_builtins(settings.watch))
             if self.dice.random() < 0.15:
-                self.do(
-                    "dispatcher.configure", "DSP-3", args={"settings": self._spoil(change)}, refused=["bad-settings"]
-                )
+                spoiled = {"settings": self._spoil(change)}
+                self.do("dispatcher.configure", "DSP-3", args=spoiled, refused=["bad-settings"])
                 change = {"watch": {}}
             settings = changed(settings, change)
             values = msgspec.to_builtins(settings)
@@ -80,9 +79,8 @@ class _Errand(Draft):
         """It never repeats a value of `watch`, since that may or may not replace the timer."""
         enabled = [True, True, False] * self.has("dispatcher-timer")
         drawn = some(self.dice, enabled=enabled, intervalMs=[1, 700, 45_000], graceMs=[0, 5], autoReceipt=[True, False])
-        others = some(
-            self.dice, defaultModel=["", "m"], token=["", "t"], registryLock=[{"staleMs": 9000}, {"pollMs": 5}]
-        )
+        locks = [{"staleMs": 9000}, {"pollMs": 5}]
+        others = some(self.dice, defaultModel=["", "m"], token=["", "t"], registryLock=locks)
         return others | {"watch": {name: value for name, value in drawn.items() if value != watch[name]}}
 
     def _spoil(self, change: dict[str, Any]) -> dict[str, Any]:
@@ -107,12 +105,8 @@ class _Errand(Draft):
         if is_busy:
             self.do("lock.hold")
         self.do("release", op="dispatcher.create", result=created)
-        self.do(
-            "await",
-            "DSP-15" if is_busy else "DSP-16",
-            request="held",
-            expect={"ok": True, "agentPreset": None} | created,
-        )
+        expect = {"ok": True, "agentPreset": None} | created
+        self.do("await", "DSP-15" if is_busy else "DSP-16", request="held", expect=expect)
         if is_busy:
             self.do("lock.release")
             self.do("dispatcher.patrol")
@@ -127,9 +121,8 @@ class _Errand(Draft):
         self.do("calls", "DSP-11", ops=["dispatcher.selectModel"], expect=[model] * all(model.values()))
         if self.has("dispatcher-reports"):
             marker = ["${dir}/results/W1" + workers.OWN_RECEIPT] * bool(given.get("reportTo", BOSS))
-            self.do(
-                "dispatcher.prompts", "DSP-18", to="session-9", expect=[{"$contains": ["- status: ERR: ", *marker]}]
-            )
+            prompt = {"$contains": ["- status: ERR: ", *marker]}
+            self.do("dispatcher.prompts", "DSP-18", to="session-9", expect=[prompt])
         self.do("folder", "DSP-9", path="outside", expect=[".brief"])
         self.do("unchanged", "DSP-9", path="outside/.brief")
         if not links:
@@ -183,9 +176,8 @@ class _Errand(Draft):
         row |= dict([self.pick(list(others.items()))])
         line = "W1\t{stamp}\t{status}\tproc={proc} sess={sess} retries={retries}\n".format_map(row)
         self.do("dispatcher.open")
-        self.do(
-            "dispatcher.worker", session="absent", report=self.pick(["none", "ok", "failed"]), tokens={"proc": owner}
-        )
+        report = self.pick(["none", "ok", "failed"])
+        self.do("dispatcher.worker", session="absent", report=report, tokens={"proc": owner})
         begin_held(self, "patrol", "sessions")
         if self.pick([True, False]):
             self.do("dispatcher.patrol", begin="second")
@@ -208,20 +200,16 @@ class _Errand(Draft):
         table = ""
         for age in ages:
             local = datetime.fromtimestamp(NOW // 1000 - age, ZoneInfo(zone) if zone else UTC)
-            stamp = (
-                f"{local:%Y-%m-%d_%H:%M:%S}" if zone and self.pick([True, False]) else format_stamp(NOW - age * 1000)
-            )
+            is_local = zone and self.pick([True, False])
+            stamp = f"{local:%Y-%m-%d_%H:%M:%S}" if is_local else format_stamp(NOW - age * 1000)
             table += f"W{age}\t{stamp}\tRUNNING\tproc=${{pid}}\n"
         self.do("dispatcher.open", args={"settings": {"timeZone": zone} if zone else {}})
         self.do("write", files={TABLE: table})
         listed = [{"wid": f"W{age}"} for age in sorted(ages)]
         self.do("dispatcher.list_workers", "DSP-40", args={"arguments": {"all": True}}, expect={"workers": listed})
         self.do("dispatcher.patrol")
-        self.do(
-            "registry.table",
-            "DSP-24",
-            rows={f"W{age}": {"status": "RUNNING" if age < 600 else "FAILED"} for age in ages},
-        )
+        rows = {f"W{age}": {"status": "RUNNING" if age < 600 else "FAILED"} for age in ages}
+        self.do("registry.table", "DSP-24", rows=rows)
 
     def usage(self) -> None:
         """Of sessions of which the host has measured all, some or nothing."""
@@ -235,6 +223,5 @@ class _Errand(Draft):
             answer = {"ok": True, "sessionId": name, "running": state == "running", "blank": state == "blank"}
             answer |= {"asOfSeq": number if values else None, "usage": dict.fromkeys(_USAGE) | values}
             args = self.pick([{"arguments": {"sessionId": name}}, {"arguments": {}, "caller": name}])
-            self.do(
-                "dispatcher.report_usage", "DSP-41", args=args, expect={"ok": False} if state == "absent" else answer
-            )
+            expect = {"ok": False} if state == "absent" else answer
+            self.do("dispatcher.report_usage", "DSP-41", args=args, expect=expect)

@@ -63,11 +63,8 @@ class Model(Draft):
         self.do("dispatcher.session", id=BOSS, state=state)
 
     def add_child(self, which: int, is_titled: bool) -> None:
-        fields = {
-            "parentSessionId": BOSS,
-            "updatedAt": self._now,
-            "title": f"{self._wid(which)}·job" * is_titled or None,
-        }
+        title = f"{self._wid(which)}·job" if is_titled else None
+        fields = {"parentSessionId": BOSS, "updatedAt": self._now, "title": title}
         self.do("dispatcher.session", id=f"session-child{len(self.checks)}", fields=fields)
 
     def leave_file(self, which: int, file: tuple[str, str]) -> None:
@@ -83,12 +80,8 @@ class Model(Draft):
     def spawn(self, wid: str, brief: str, title: str, more: dict[str, Any], trouble: str) -> None:
         is_taken, brief = wid in self._wids, f"Go {brief}."
         is_archived = more.get("autoDelete", "deleteAfterReport" in more)
-        arguments = {
-            "wid": wid,
-            "brief": literal(brief),
-            "title": literal(f"{wid}·" * (len(title) % 2) + f"a{title}z"),
-            **more,
-        }
+        prefix = f"{wid}·" * (len(title) % 2)  # which the port must not add a second time
+        arguments = {"wid": wid, "brief": literal(brief), "title": literal(f"{prefix}a{title}z"), **more}
         expect: dict[str, Any] = {"ok": True, "title": literal(f"{wid}·a{title}z"), "autoDelete": is_archived}
         rule = "DSP-16"
         if trouble == "lock":
@@ -97,9 +90,8 @@ class Model(Draft):
             rule, expect = "DSP-7", {"ok": False, "step": "validate"}
         elif trouble:
             rule, expect = "DSP-13", {"ok": False, "step": f"sessions.{trouble}", "error": {"$contains": ["no quota"]}}
-        self._operate(
-            "spawn", "dispatcher.spawn_worker", rule, trouble, wid, args={"arguments": arguments}, expect=expect
-        )
+        args = {"arguments": arguments}
+        self._operate("spawn", "dispatcher.spawn_worker", rule, trouble, wid, args=args, expect=expect)
         if is_taken or trouble == "lock":
             return
         self._wids.append(wid)

@@ -57,9 +57,7 @@ class _World:
                 found = deliverables.Deliverable("unknown" if is_inbox_broken else "ok")
             self.deliverables[wid] = found
             files = {name: scene.read(f"workspaces/{wid}/{name}") for name in workers.SIDECARS}
-            self.sidecars[wid] = {
-                name: data.decode(errors="replace") for name, data in files.items() if data is not None
-            }
+            self.sidecars[wid] = {n: data.decode(errors="replace") for n, data in files.items() if data is not None}
 
     def told_itself(self, wid: str) -> bool:
         return wid + workers.OWN_RECEIPT in self.results and self.deliverables[wid].outcome != "none"
@@ -200,11 +198,8 @@ class _Auditor:
             wanted |= {"proc": str(self.me.pid), "sess": finding.session or None}
         if then == "retry":
             retries = str((workers.retries_made(row, self.before.sidecars[wid]) or 0) + 1)
-            statuses = (
-                ["RUNNING", "PROVISIONING"]
-                if trouble == "crash"
-                else ["FAILED" if trouble in SPAWN_CALLS else "RUNNING"]
-            )
+            status = "FAILED" if trouble in SPAWN_CALLS else "RUNNING"
+            statuses = ["RUNNING", "PROVISIONING"] if trouble == "crash" else [status]
             wanted = {"status": {"$any": statuses}, "retries": retries, "sess": {"$not": row.get("sess") or ""}}
         what = f"row {wid}, by the rule {finding.rule.name}"
         self.require(rule, {"$any": [wanted, _view(row)]} if trouble == "crash" else wanted, actual, what)
@@ -229,15 +224,13 @@ class _Auditor:
         brief, block = text[: len(sidecars[".brief"])], text[len(sidecars[".brief"]) :]
         self.require("DSP-25", sidecars[".brief"], brief, f"the start of the prompt of {row.wid}")
         if recipient := row.get("report_to"):
-            self.require(
-                "DSP-25", [1, True], [block.count("【完成反馈"), recipient in block], "blocks, and a recipient"
-            )
+            self.require("DSP-25", 1, block.count("【完成反馈"), f"the feedback blocks in the prompt of {row.wid}")
+            self.require("DSP-25", {"$contains": [recipient]}, block, f"the feedback block of {row.wid}")
         has_workspace = bool(sidecars.get(".workspace", "").strip())
         self.require("DSP-25", has_workspace, session in self.scene.part(Host).in_workspace, "being in a workspace")
         if "dispatcher-ledger" in self.extensions and (model := row.get("model")):
-            self.require(
-                "DSP-27", {"$contains": [{"sessionId": session, "model": model}]}, self.made("selectModel"), "models"
-            )
+            selection = {"sessionId": session, "model": model}
+            self.require("DSP-27", {"$contains": [selection]}, self.made("selectModel"), "the models selected")
         kept = {key: row.get(key) for key in ("source", "report_to", "autodel")}
         self.require("DSP-25", kept, now.tokens, f"the tokens of {row.wid}")
 
@@ -265,9 +258,8 @@ class _Auditor:
     def _archiving(self) -> None:
         archived = [call["sessionId"] for call in self.made("archive")]
         done = [row for row in self.after.rows.values() if row.status == "DONE" and row.get("autodel")]
-        self.require(
-            "DSP-36", {"$each": {"$any": [row.get("sess") for row in done]}}, archived, "the sessions archived"
-        )
+        may_go = {"$any": [row.get("sess") for row in done]}
+        self.require("DSP-36", {"$each": may_go}, archived, "the sessions archived")
         fresh = [row.get("sess") for row in done if self.before.rows[row.wid].status != "DONE" and row.get("sess")]
         if self.audit.trouble != "crash":
             self.require("DSP-36", {"$contains": fresh}, archived, "the sessions archived")

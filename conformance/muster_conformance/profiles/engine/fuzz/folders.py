@@ -1,5 +1,6 @@
 """A folder as crashes and other programs might leave it, and what an engine must make of it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.verdicts import age_of, judge
 from muster_conformance.fuzz.choices import flag, mostly
-from muster_conformance.fuzz.drafts import NOW
+from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Check, Example, Setting, without_each
 from muster_conformance.profiles.engine.fuzz.model import ENDINGS, GRACE_MS, STATUS_AFTER
 from muster_conformance.templates import literal
@@ -80,44 +81,39 @@ def examples(setting: Setting) -> SearchStrategy[Example]:
 
 def _example(lines: list[_Line], files: dict[str, str | None] | None, settings: _Settings) -> Example:
     """With None for `files`, the results folder cannot be listed."""
-    written = {f"results/{name}": literal(text) for name, text in (files or {}).items() if text is not None}
-    folders = [f"results/{name}" for name, text in (files or {}).items() if text is None]
+    contents = files or {}
+    written = {f"results/{name}": literal(text) for name, text in contents.items() if text is not None}
+    folders = [f"results/{name}" for name, text in contents.items() if text is None]
     liveness = {"9000004": "unknown"} if any(line.owner == "unknown" for line in lines) else {}
     highest = max((line.number for line in lines if line.number is not None), default=-1)
-    checks = [
-        Check({"do": "write", "files": {"results": "A file."} if files is None else written, "folders": folders}),
-        Check(
-            {"do": "engine.open", "args": {"grace_ms": settings.grace_ms, "logs": settings.logs, "liveness": liveness}},
-            needs=["liveness"] * bool(liveness) + ["watchdog-logs"] * settings.logs,
-        ),
-        Check({"do": "unchanged"}, "ENG-42"),
-        *(check for line in lines for check in _visibility(line)),
-        Check({"do": "engine.session", "expect": {"id": _above(highest)}}, "ENG-43" if highest >= 0 else "ENG-1"),
-        Check({"do": "engine.recover", "args": {"switch": settings.switch}}),
-        Check({"do": "engine.tick"}),
-    ]
-    reports = reports_by_wid(files or {}, [line.wid for line in lines])
-    logged = []
+    draft = Draft(needs=["liveness"] * bool(liveness) + ["watchdog-logs"] * settings.logs)
+    draft.do("write", files={"results": "A file."} if files is None else written, folders=folders)
+    draft.do("engine.open", args={"grace_ms": settings.grace_ms, "logs": settings.logs, "liveness": liveness})
+    draft.do("unchanged", "ENG-42")
+    draft.checks += map(_visibility, lines)
+    draft.do("engine.session", "ENG-43" if highest >= 0 else "ENG-1", expect={"id": _above(highest)})
+    draft.do("engine.recover", args={"switch": settings.switch})
+    draft.do("engine.tick")
+    reports, logged = reports_by_wid(contents, [line.wid for line in lines]), []
     for line in lines:
-        texts = [(files or {})[name] for name in reports.get(line.wid, [])]
+        texts = [contents[name] for name in reports.get(line.wid, [])]
         found = "unknown" if files is None else weigh([read_report("", (t or "").encode()) for t in texts]).outcome
-        checks.append(_verdict(line, found, settings, [_CONTENTS[text] for text in texts]))
+        draft.checks.append(_verdict(line, found, settings, [_CONTENTS[text] for text in texts]))
         if line.owner == "own" and line.status == Status.RUNNING:
             logged += [line.wid] * (_rule(line, found, NOW + _DAY_MS, settings).then in STATUS_AFTER)
-    checks += [Check({"do": "engine.clock", "args": {"now": NOW + _DAY_MS}}), Check({"do": "engine.tick"})]
-    checks.append(Check({"do": "settle"}))
+    draft.do("engine.clock", args={"now": NOW + _DAY_MS})
+    draft.do("engine.tick")
+    draft.do("settle")
     if any(line.number is None for line in lines):
-        checks.append(Check({"do": "engine.send", "target": "host"}, "ENG-49"))
+        draft.do("engine.send", "ENG-49", target="host")
     if settings.logs and logged:
-        checks.append(Check({"do": "file", "path": "watcher.log", "expect": {"$contains": logged}}, "ENG-37"))
+        draft.do("file", "ENG-37", path="watcher.log", expect={"$contains": logged})
 
-    def simpler() -> list[Example]:
-        fewer_files = [dict(rest) for rest in without_each(list((files or {}).items()))]
-        return [_example(rest, files, settings) for rest in without_each(lines)] + [
-            _example(lines, rest, settings) for rest in fewer_files
-        ]
+    def simpler() -> Iterator[Example]:
+        yield from (_example(fewer, files, settings) for fewer in without_each(lines))
+        yield from (_example(lines, dict(fewer), settings) for fewer in without_each(list(contents.items())))
 
-    return Example(checks, "".join(map(str, lines)) or None, simpler)
+    return Example(draft.checks, "".join(map(str, lines)) or None, simpler)
 
 
 def _above(number: int) -> Any:
@@ -125,20 +121,20 @@ def _above(number: int) -> Any:
     return {"$not": {"$any": spent}} if spent else "session-0"
 
 
-def _visibility(line: _Line) -> list[Check]:
+def _visibility(line: _Line) -> Check:
     asking = {"do": "engine.status", "wid": line.wid}
     hidden = asking | {"expect": {"ok": False, "step": "lookup"}}
     stopping = {"do": "engine.tool", "args": {"name": "stop_worker", "input": {"wid": line.wid}}}
     if line.owner == "own":
-        return [Check(asking | {"expect": {"worker": {"inherited": {"$not": True}}}}, "ENG-14")]
+        return Check(asking | {"expect": {"worker": {"inherited": {"$not": True}}}}, "ENG-14")
     if line.number is None:
-        return [Check(hidden, "ENG-42")]
+        return Check(hidden, "ENG-42")
     if line.owner in ("dead", "nobody"):
-        return [Check(asking | {"expect": {"worker": {"inherited": True}}}, "ENG-42")]
+        return Check(asking | {"expect": {"worker": {"inherited": True}}}, "ENG-42")
     if line.owner == "alive":
-        return [Check(hidden, "ENG-44", needs=["careful-adoption"])]
+        return Check(hidden, "ENG-44", needs=["careful-adoption"])
     refused = Check(stopping | {"expect": {"output": {"step": "lookup"}}}, "ENG-16", needs=["stop-worker"])
-    return [refused] if line.owner == "unknown" else [Check(hidden, "ENG-14")]
+    return refused if line.owner == "unknown" else Check(hidden, "ENG-14")
 
 
 def _rule(line: _Line, found: Outcome, now: int, settings: _Settings) -> Rule:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.row import Status
-from muster_conformance.fuzz.choices import action, flag, joined, mostly, rarely, weighted
+from muster_conformance.fuzz.choices import action, flag, joined, mostly, rarely, weighted, which
 from muster_conformance.fuzz.drafts import NOW
 from muster_conformance.fuzz.targets import Action, Example, Setting, perform, without_each
 from muster_conformance.profiles.engine.fuzz.model import ENDINGS, GRACE_MS, Model, Worker
@@ -25,7 +25,6 @@ _REPORTS = ["Notes.\n", "", "# W\n- status: OK\n", "# W\n- status: ERR: no quota
 _JUMPS = [GRACE_MS, GRACE_MS, GRACE_MS - 1000, 1000, -1000, 86_400_000]
 
 _texts = st.lists(sampled_from(_PIECES), min_size=1, max_size=3).map("".join) | sampled_from(_NEAR_THE_CUT)
-_which = st.integers(0, 5)
 _interruptions = sampled_from(["release_session", "stop_driver", "stop_worker"])
 _briefs = st.tuples(sampled_from(" \n"), _texts).map("".join)
 _spawn = action("spawn", sampled_from(["W1", "W10", "W2", "W3", "job_7"]), _briefs, st.none() | _texts, mostly)
@@ -33,8 +32,8 @@ _spawn = action("spawn", sampled_from(["W1", "W10", "W2", "W3", "job_7"]), _brie
 
 def rounds(setting: Setting) -> SearchStrategy[Example]:
     """Lives with few kinds of action, so that mail, age and the coming of an agent often meet in one worker."""
-    send, tick = action("send", _which, _texts), action("tick_after", sampled_from(_JUMPS))
-    ending = action("end_turn", _which, _texts, flag, rarely) | action("interrupt", _which, _interruptions)
+    send, tick = action("send", which, _texts), action("tick_after", sampled_from(_JUMPS))
+    ending = action("end_turn", which, _texts, flag, rarely) | action("interrupt", which, _interruptions)
     stage = st.tuples(st.lists(send, max_size=2), st.tuples(action("attach") | ending | _spawn, tick))
     stages = st.lists(stage.map(joined), min_size=2, max_size=4).map(joined)
     at_last = st.just([("tick_after", _JUMPS[-1])])
@@ -43,11 +42,11 @@ def rounds(setting: Setting) -> SearchStrategy[Example]:
 
 
 def examples(setting: Setting) -> SearchStrategy[Example]:
-    deliver = action("deliver", _which, sampled_from(ENDINGS), sampled_from(_REPORTS))
+    deliver = action("deliver", which, sampled_from(ENDINGS), sampled_from(_REPORTS))
     any_action = weighted(
         (5, _spawn),
-        (6, action("end_turn", _which, _texts, flag, rarely)),
-        (4, action("send", _which, _texts)),
+        (6, action("end_turn", which, _texts, flag, rarely)),
+        (4, action("send", which, _texts)),
         (5, action("tick")),
         (4, action("wait", sampled_from(_JUMPS))),
         (4, deliver),
@@ -56,7 +55,7 @@ def examples(setting: Setting) -> SearchStrategy[Example]:
         (1, action("annotate")),
         (1, action("miscall", sampled_from(["wid", "brief"]), sampled_from([None, "", " \n", 7, ["W1"]]))),
         (1, action("miscall", sampled_from(["title", "reportTo"]), sampled_from([7, False]))),
-        (4, action("interrupt", _which, _interruptions)),
+        (4, action("interrupt", which, _interruptions)),
         (1, action("disown")),
     )
     # Starting an adapter costs as much as several whole runs, so few have a restart.

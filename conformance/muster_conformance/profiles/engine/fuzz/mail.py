@@ -7,11 +7,9 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.engine.sessions import Ambiguous, Session, Sessions
 from muster.core.refusal import Refusal
-from muster_conformance.fuzz.choices import action, weighted
+from muster_conformance.fuzz.choices import action, weighted, which
 from muster_conformance.fuzz.drafts import Draft, runs
 from muster_conformance.fuzz.targets import Example, Setting
-
-_which = st.integers(0, 5)
 
 
 def examples(setting: Setting) -> SearchStrategy[Example]:
@@ -20,11 +18,11 @@ def examples(setting: Setting) -> SearchStrategy[Example]:
     any_action = weighted(
         (3, action("make", *names)),
         (1, action("make_many", st.integers(2, 12), *names)),
-        (2, action("report", _which)),
-        (6, action("send", _which)),
+        (2, action("report", which)),
+        (6, action("send", which)),
         (3, action("send", sampled_from(titles + workspaces))),
-        (4, action("recv", _which)),
-        *((1, action(name, _which)) for name in ("poll", "purge", "abort")),
+        (4, action("recv", which)),
+        *((1, action(name, which)) for name in ("poll", "purge", "abort")),
     )
     caps = sampled_from([None, 1, 2] if setting.has("mailbox-cap") else [None])
     actions = st.lists(any_action, min_size=10, max_size=30).map(lambda drawn: [*drawn, ("release",)])

@@ -120,12 +120,9 @@ class Model(Draft):
         given |= {"model": "m-2", "reasoning_effort": "high"}
         expect = {"ok": True, "sessionId": self._unused_id()}
         self.do("engine.spawn", "ENG-1", wid=wid, input=given, save=name, expect=expect)
-        tokens = {
-            "sess": f"${{{name}}}",
-            "driven": "yes" if self._has_agent else "no",
-            "model": "m-2",
-            "effort": "high",
-        } | ({"title": "Go"} if is_named_by_line else {})
+        driven = "yes" if self._has_agent else "no"
+        tokens = {"sess": f"${{{name}}}", "driven": driven, "model": "m-2", "effort": "high"}
+        tokens |= {"title": "Go"} if is_named_by_line else {}
         self.do("registry.table", "ENG-10", rows={wid: {"tokens": tokens}})
         if self._has_agent:
             self.do("registry.table", "ENG-17", rows={wid: {"tokens": {"state": "in-turn"}}})
@@ -265,13 +262,10 @@ class Model(Draft):
         self.do("engine.status", "ENG-14", expect={"total": len(own), "workers": own})
 
     def _check_rows(self, rule: str, only: list[Worker] | None = None) -> None:
-        rows = {
-            w.wid: {
-                "status": str(w.status),
-                "tokens": {"retries": {"$any": [str(w.retries)] + [None] * (not w.retries)}},
-            }
-            for w in only or self._workers.values()
-        }
+        rows = {}
+        for worker in only or self._workers.values():
+            retries = {"$any": [str(worker.retries)] + [None] * (not worker.retries)}
+            rows[worker.wid] = {"status": str(worker.status), "tokens": {"retries": retries}}
         self.do("registry.table", rule, rows=rows, lines=len(self._workers))
 
     def _running(self, owner: str) -> list[Worker]:

@@ -48,19 +48,14 @@ class _Model(Draft):
             self.do("supervisor.watch", args={"view": view})
         self._run(f"count {number}")
         self._ends("SUP-29", "completed")
+        events = [{"data": n} for n in range(number)]
         for view in views:
             if number > 10 and self._has_defaults and view == views[1]:
-                newest = [{"data": n} for n in range(number)[-256:]]
-                self.do("supervisor.read", "SUP-30", args={"view": view}, expect={"events": newest})
+                self.do("supervisor.read", "SUP-30", args={"view": view}, expect={"events": events[-256:]})
             elif number > 10:
                 self.do("supervisor.holds", "SUP-29", view=view, at_most=4096)
             else:
-                self.do(
-                    "supervisor.read",
-                    "SUP-28",
-                    args={"view": view},
-                    expect={"events": [{"data": n} for n in range(number)]},
-                )
+                self.do("supervisor.read", "SUP-28", args={"view": view}, expect={"events": events})
             self.do("supervisor.unwatch", "SUP-28", args={"view": view})
         self.do("supervisor.until", "SUP-28", states=["IDLE", "STOPPING"], expect={"state": "IDLE"})
 

@@ -88,10 +88,8 @@ class Model(Draft):
         request_id, turn = self._turn_id(turn_age), self._handle.turn
         if turn and turn.is_cancelling and turn_age == 0:
             return  # which may be sent again, or not
-        begin = {"begin": "cancel"}
-        if self._command(
-            "cancel", "SUP-17", {"request_id": request_id}, lambda: self._handle.cancel("C", request_id), begin
-        ):
+        args, begin = {"request_id": request_id}, {"begin": "cancel"}
+        if self._command("cancel", "SUP-17", args, lambda: self._handle.cancel("C", request_id), begin):
             self._waited_ms = 0
             self._hear("SUP-16", {"type": "cancel_turn", "payload": {"target_request_id": request_id}})
         self._look("SUP-16")
