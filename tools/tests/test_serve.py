@@ -197,6 +197,24 @@ def test_a_receipt_is_a_turn_for_the_worker_that_it_is_addressed_to(serve):
     assert "答复: counted" in has_printed(server, "Boss", "WORKER_W1_DONE")["text"]
 
 
+def test_a_receipt_waits_for_a_place_under_the_cap(tmp_path):
+    async def scenario():
+        sessions = host.ProcessHost(tmp_path, Program(["sh"]), ["standard"], 1, lambda *_: asyncio.sleep(0))
+        boss, busy = [sessions.seats[(await sessions.create(None, None, None)).session] for _ in range(2)]
+        await sessions.rename(boss.id, "Boss·")
+        await sessions.prompt(boss.id, "true")
+        await boss.driver
+        await sessions.prompt(busy.id, HANG)
+        await sessions.prompt(boss.id, "echo receipt read")
+        assert boss.driver is None
+        await sessions.cancel(busy.id, 60_000)
+        await boss.driver
+        await sessions.close()
+        return (boss.folder / "output.log").read_text()
+
+    assert "receipt read" in asyncio.run(scenario())
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_however_the_server_ends_no_child_and_no_unfinished_row_is_left(serve, ending):
     server = serve(*SCRIPTED)

@@ -41,6 +41,7 @@ class ProcessHost:
         self._supervisor = Supervisor(_TIMING)
         self._errands = Errands()
         self._awaited: list[str] = []
+        self._queue: dict[str, Seat] = {}  # those with a receipt to read, and no place yet
 
     # What a dispatcher needs
 
@@ -141,14 +142,14 @@ class ProcessHost:
     @contextmanager
     def place_for(self, wid: str) -> Iterator[None]:
         """Holds one of the `cap` places while a worker is on its way to having a turn."""
-        taken = {*self._awaited, *(seat.wid for seat in self.seats.values() if seat.driver)}
-        if wid not in taken and len(taken) >= self._cap:
-            raise Refusal("busy", f"{len(taken)} workers are at work, which is this server's cap; try again later")
+        if not self._has_place(wid):
+            raise Refusal("busy", f"{self._cap} workers are at work, which is this server's cap; try again later")
         self._awaited.append(wid)
         try:
             yield
         finally:
             self._awaited.remove(wid)
+            self._fill_places()
 
     def archived(self) -> set[str]:
         return _names_in(self._archive)
@@ -168,13 +169,25 @@ class ProcessHost:
 
     def _deliver(self, seat: Seat, message: Message) -> None:
         self._mailbox.send(seat.id, message)
-        if seat.driver is None:
-            seat.driver = self._errands.start(self._drive(seat))
+        self._queue[seat.id] = seat
+        self._fill_places()
+
+    def _has_place(self, wid: str) -> bool:
+        taken = {*self._awaited, *(seat.wid for seat in self.seats.values() if seat.driver)}
+        return wid in taken or len(taken) < self._cap
+
+    def _fill_places(self) -> None:
+        for seat in list(self._queue.values()):
+            if self._has_place(seat.wid):
+                del self._queue[seat.id]
+                seat.driver = seat.driver or self._errands.start(self._drive(seat))
 
     async def _drive(self, seat: Seat) -> None:
         """Runs one turn for each message, and ends when there is none left."""
         try:
-            while self._mailbox.pending(seat.id) and (message := await self._mailbox.recv(seat.id)):
+            while self._can_go_on(seat) and self._mailbox.pending(seat.id):
+                message = await self._mailbox.recv(seat.id)
+                assert message
                 if not seat.has_process:
                     self._make_room()
                 outcome = await seat.run_turn(message.content, self._program, self._supervisor)
@@ -182,12 +195,12 @@ class ProcessHost:
                     self._end_process(seat)
                 if not seat.is_concluded:
                     await self._conclude(seat, message.content, outcome)
-                if not self._can_go_on(seat):
-                    self._mailbox.purge(seat.id)
         finally:
+            self._mailbox.purge(seat.id)
             seat.driver = None
             if self.seats.pop(seat.id, None):  # a seat's age counts from its last turn, however long that took
                 self.seats[seat.id] = seat
+            self._fill_places()
 
     def _can_go_on(self, seat: Seat) -> bool:
         """A new process would silently lack the old one's history."""
