@@ -1,5 +1,6 @@
 """Benchmarks state a ratio to a baseline that is measured in the same run, on the same input."""
 
+import asyncio
 import subprocess
 import timeit
 from pathlib import Path
@@ -33,6 +34,13 @@ def measure(benchmark):
 def figure(benchmark):
     """Reports the text that `work` returns, for figures that are not times."""
     return lambda label, work: _LINES.append(f"{label:<62}{benchmark.pedantic(work, rounds=1)}")
+
+
+@pytest.fixture
+def run():
+    """Runs a coroutine. `Runner.run` would add the time of a `repr` of its result."""
+    with asyncio.Runner() as runner:
+        yield runner.get_loop().run_until_complete
 
 
 @pytest.fixture(scope="session")

@@ -37,12 +37,6 @@ class Host:
     select_model = rename
 
 
-@pytest.fixture
-def run():
-    with asyncio.Runner() as runner:
-        yield runner.run
-
-
 @pytest.fixture(scope="module", params=[100, 10_000, pytest.param(100_000, marks=pytest.mark.slow)])
 def base(request, tmp_path_factory):
     """As a long run leaves it: one row in ten is RUNNING, and each worker has a report and one of 100 callers."""

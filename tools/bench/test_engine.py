@@ -35,12 +35,6 @@ async def echo(session, text):
     return text
 
 
-@pytest.fixture
-def run():
-    with asyncio.Runner() as runner:
-        yield runner.run
-
-
 @pytest.mark.parametrize("rows", [1_000, 10_000])
 def test_watchdog_round(measure, run, tmp_path, rows):
     (tmp_path / "results").mkdir()

@@ -33,8 +33,8 @@ class Patrol:
         table = await context.read()
         sessions = await context.sessions_if_known()
         round_ = Round(table, sessions, context.settings.watch, context.clock(), context.zone)
-        indebted = await context.offload(lambda: indebted_rows(table))
-        found = await context.offload(lambda: survey(context.base, round_, context.owner, (r.wid for r in indebted)))
+        found = await context.offload(lambda: survey(context.base, round_, context.owner))
+        indebted = found.indebted
         self._report(context, found)
 
         due = [f for f in found.findings if f.rule.then not in ("leave", "alert") and f.row.wid not in context.starting]

@@ -1,12 +1,13 @@
 """Gathers the evidence on unfinished rows, and has the core judge it. Nothing here writes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher.findings import Finding, Round
+from muster.core.dispatcher.receipts import indebted_rows
 from muster.core.dispatcher.sessions import state_of
 from muster.core.refusal import Refusal
 from muster.core.row import Row, Status
@@ -22,18 +23,20 @@ class Survey(NamedTuple):
     findings: list[Finding]
     foreign: int
     duplicates: list[str]
+    indebted: list[Row]
     deliverables: dict[str, Deliverable]
     sidecars: dict[str, dict[str, str]]
 
 
-def survey(base: Base, round_: Round, owner_of: Callable[[Row], Owner], also_reports_of: Iterable[str] = ()) -> Survey:
+def survey(base: Base, round_: Round, owner_of: Callable[[Row], Owner]) -> Survey:
     repeated = round_.table.repeated_wids
     unfinished = [row for row in round_.table.rows if row.status in UNFINISHED]
     owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
     ours = [(row, owner) for row, owner in owned if owner != "other"]
 
     quiet = [row.wid for row, owner in ours if state_of(row, round_.sessions, owner == "own") != "running"]
-    deliverables = base.deliverables(round_.table, {*quiet, *also_reports_of})
+    indebted = indebted_rows(round_.table)
+    deliverables = base.deliverables(round_.table, {*quiet, *(row.wid for row in indebted)})
     findings, sidecars = [], {}
     for row, owner in ours:
         finding = round_.judge(row, owner, deliverables.get(row.wid, NOTHING))
@@ -45,7 +48,7 @@ def survey(base: Base, round_: Round, owner_of: Callable[[Row], Owner], also_rep
                 finding = round_.judge(row, owner, Deliverable("unknown", reason=f"a sidecar is unreadable: {error}"))
         findings.append(finding)
     duplicates = sorted(repeated.intersection(row.wid for row in unfinished))
-    return Survey(findings, len(owned) - len(ours), duplicates, deliverables, sidecars)
+    return Survey(findings, len(owned) - len(ours), duplicates, indebted, deliverables, sidecars)
 
 
 def zone_named(name: str | None) -> tzinfo:
