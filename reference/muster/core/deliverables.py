@@ -8,7 +8,7 @@ import msgspec
 
 from muster.core.text import fold
 
-Outcome = Literal["ok", "failed", "none", "unknown"]
+Delivery = Literal["ok", "failed", "none", "unknown"]
 
 HEADER_BYTES = 8192
 
@@ -20,7 +20,7 @@ _WEIGHT = {"none": 0, "ok": 1, "unknown": 2, "failed": 3}
 class Deliverable(msgspec.Struct, frozen=True):
     """`name` is the report that decided. `reason` is why the task failed, or why the outcome is unknown."""
 
-    outcome: Outcome
+    outcome: Delivery
     name: str = ""
     reason: str = ""
 

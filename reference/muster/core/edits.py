@@ -52,18 +52,22 @@ def move_row(table: Table, wid: str, event: str, writer: Process | None, now: in
 
 def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
     """The one row of `wid`, if it is `writer`'s to change."""
-    rows = table.rows_of(wid)
-    if not rows:
-        raise Refusal("not-found", f"the table has no row for {wid!r}; if it has a line, `muster lint` says why")
-    if len(rows) > 1:
-        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
-    [row] = rows
+    row = only_row(wid, table.rows_of(wid))
     if not (is_own(row, writer) if writer else has_no_owner(row)):
         owner = owner_of(row)
         whose = f"belongs to process {owner.pid}" if owner else "names no readable owner"
         who = f"process {writer.pid}" if writer else "a writer with no pid"
         raise Refusal("not-owner", f"{wid!r} {whose}, so {who} may not change it")
     return row
+
+
+def only_row(wid: str, rows: list[Row]) -> Row:
+    """`rows` are all that `wid` has. Nothing may be done to it unless that is just one."""
+    if not rows:
+        raise Refusal("not-found", f"the table has no row for {wid[:80]!r}; if it has a line, `muster lint` says why")
+    if len(rows) > 1:
+        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
+    return rows[0]
 
 
 def with_tokens(row: Row, values: Mapping[str, str]) -> Row:

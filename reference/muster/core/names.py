@@ -2,16 +2,12 @@
 
 import re
 
-from muster.core.text import fold
+from muster.core.text import fold, is_blank
 
 SHORT_NAME_LIMIT = 20
 NAME_BYTES = 255
 
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|\.{2,}')
-
-
-def is_blank(text: str) -> bool:
-    return not (fold(text[:64], joiner="") or fold(text, joiner=""))  # the start of most texts settles it
 
 
 def short_name(title: str | None, brief: str) -> str:
@@ -25,8 +21,3 @@ def file_name(prefix: str, text: str, suffix: str) -> str:
     stem = fold(_NOT_IN_FILE_NAMES.sub(" ", text)).strip(".") or "untitled"
     room = NAME_BYTES - len(prefix.encode()) - len(suffix.encode())
     return prefix + stem.encode()[:room].decode(errors="ignore") + suffix
-
-
-def well_formed(text: str) -> str:
-    """`text` with `?` for each lone surrogate. For text that cannot be refused, such as an error."""
-    return text.encode(errors="replace").decode()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
-from muster.core.edits import with_tokens
+from muster.core.edits import only_row, with_tokens
 from muster.core.ownership import Process, owner_of
 from muster.core.refusal import Refusal
 from muster.core.row import Row
@@ -12,6 +12,9 @@ from muster.core.table import Table
 from muster.core.wids import TakenWids
 
 _FEW = 16  # up to here, searching the bytes for each wid is quicker than reading every row
+
+Result = Row | Refusal
+"""The row that a revision made, or why it was refused."""
 
 
 class Revision(msgspec.Struct, frozen=True):
@@ -27,18 +30,13 @@ def claim(row: Row, me: Process, now: int) -> Row:
     return with_tokens(row, {**me.tokens(), "lease": mark, "claimed": mark})
 
 
-def still_as_judged(current: Row, judged: Row) -> bool:
-    """Whether this is the same attempt, with the same owner and status. Bookkeeping tokens may differ."""
-    return current == judged or _attempt(current) == _attempt(judged)
-
-
-def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row | Refusal]]:
-    """Applies the revisions in order, in one pass. Each gives the row that it made, or why it was refused."""
+def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Result]]:
+    """Applies the revisions in order, in one pass."""
     rows = _rows_of(table, {revision.judged.wid for revision in revisions if revision.edit})
     taken = TakenWids(table, (revision.judged.wid for revision in revisions if not revision.edit))
     added: list[Row] = []
     changed: dict[str, Row] = {}
-    outcomes: list[Row | Refusal] = []
+    results: list[Result] = []
     for revision in revisions:
         wid = revision.judged.wid
         try:
@@ -46,18 +44,18 @@ def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Row
                 row = changed[wid] = revision.edit(_current(rows.get(wid, []), revision.judged))
             else:
                 taken.take(wid)
-                added.append(row := revision.judged)
+                row = revision.judged
+                added.append(row)
         except Refusal as refusal:
-            outcomes.append(refusal)
+            results.append(refusal)
         else:
             rows[wid] = [row]
-            outcomes.append(row)
-    table = table.append(*added) if added else table
-    return table.replace(*changed.values()) if changed else table, outcomes
-
-
-def _attempt(row: Row) -> tuple[object, ...]:
-    return row.status, row.started_at, row.get("sess"), row.get("retries"), row.get("host"), owner_of(row)
+            results.append(row)
+    if added:
+        table = table.append(*added)
+    if changed:
+        table = table.replace(*changed.values())
+    return table, results
 
 
 def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:
@@ -71,10 +69,12 @@ def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:
 
 
 def _current(rows: list[Row], judged: Row) -> Row:
-    if not rows:
-        raise Refusal("not-found", f"the row of {judged.wid!r} has vanished")
-    if len(rows) > 1:
-        raise Refusal("duplicate", f"{judged.wid!r} has {len(rows)} rows, and nobody can tell which is current")
-    if not still_as_judged(rows[0], judged):
-        raise Refusal("overtaken", f"the row of {judged.wid!r} has changed since it was judged")
-    return rows[0]
+    """The row as it is now, if that is still the attempt that was judged. Bookkeeping tokens may differ."""
+    current = only_row(judged.wid, rows)
+    if current == judged or _attempt(current) == _attempt(judged):
+        return current
+    raise Refusal("overtaken", f"the row of {judged.wid!r} has changed since it was judged")
+
+
+def _attempt(row: Row) -> tuple[object, ...]:
+    return row.status, row.started_at, row.get("sess"), row.get("retries"), row.get("host"), owner_of(row)

@@ -1,4 +1,4 @@
-"""Makes any text safe to store as one token."""
+"""Makes any text safe to store as one token, or to show on one line."""
 
 import re
 
@@ -14,3 +14,17 @@ def fold(text: str, limit: int | None = None, joiner: str = "-") -> str:
     if _SURROGATE.search(text):
         raise Refusal("bad-value", f"{text[:40]!a} is not valid Unicode text")
     return joiner.join(filter(None, _FOLDED.split(text)))[:limit]
+
+
+def is_blank(text: str) -> bool:
+    return not (fold(text[:64]) or fold(text))  # the start of most texts settles it
+
+
+def is_word(text: str) -> bool:
+    """Whether a token can hold `text` just as it is."""
+    return fold(text) == text
+
+
+def well_formed(text: str) -> str:
+    """`text` with `?` for each lone surrogate. For text that cannot be refused, such as an error."""
+    return text.encode(errors="replace").decode()

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision, revise
+from muster.core.revisions import Result, Revision, revise
 from muster.core.row import Row
 from muster.core.table import Table
 from muster.runtime.errands import Errands
@@ -14,13 +14,11 @@ from muster.runtime.store import Store
 
 RETRY_SECONDS = 1.0
 
-Outcomes = list[Row | Refusal]
-
 
 class _Commit(NamedTuple):
     revisions: Sequence[Revision]
     may_be_owed: bool
-    outcomes: asyncio.Future[Outcomes]
+    results: asyncio.Future[list[Result]]
 
 
 class Ledger:
@@ -57,17 +55,17 @@ class Ledger:
         table, _ = await asyncio.to_thread(self._rehearse, self._owed)
         return table
 
-    def commit(self, *revisions: Revision, owe: bool = True) -> asyncio.Future[Outcomes]:
+    def commit(self, *revisions: Revision, owe: bool = True) -> asyncio.Future[list[Result]]:
         """Revisions take effect in the order of these calls. With none, this only saves what is owed.
 
         Without `owe`, a write that fails drops the revisions, and the future has the store's exception.
         """
-        outcomes: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Commit(revisions, owe, outcomes))
+        results: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Commit(revisions, owe, results))
         if not self._is_writing:
             self._is_writing = True
             self._errands.start(self._write_all())
-        return outcomes
+        return results
 
     def stop_retrying(self) -> None:
         if self._retry:
@@ -89,48 +87,48 @@ class Ledger:
         owed = self._owed
         revisions = owed + _revisions_of(commits)
         try:
-            outcomes = await asyncio.to_thread(self._save, revisions) if revisions else []
+            results = await asyncio.to_thread(self._save, revisions) if revisions else []
         except (OSError, Refusal) as error:
             _fail([commit for commit in commits if not commit.may_be_owed], error)
             commits = [commit for commit in commits if commit.may_be_owed]
-            outcomes = await self._owe(owed + _revisions_of(commits), error)
+            results = await self._owe(owed + _revisions_of(commits), error)
         else:
             self.trouble, self._owed = None, []
-        in_order = iter(outcomes)
+        in_order = iter(results)
         for revision in owed:
-            if isinstance(outcome := next(in_order), Refusal):
-                self._on_lost(revision, outcome)
+            if isinstance(result := next(in_order), Refusal):
+                self._on_lost(revision, result)
         for commit in commits:
             own = list(islice(in_order, len(commit.revisions)))
-            if not commit.outcomes.done():
-                commit.outcomes.set_result(own)
+            if not commit.results.done():
+                commit.results.set_result(own)
 
-    async def _owe(self, revisions: list[Revision], error: Exception) -> Outcomes:
-        _, outcomes = await asyncio.to_thread(self._rehearse, revisions)
-        self._owed = [each for each, outcome in zip(revisions, outcomes, strict=True) if isinstance(outcome, Row)]
+    async def _owe(self, revisions: list[Revision], error: Exception) -> list[Result]:
+        _, results = await asyncio.to_thread(self._rehearse, revisions)
+        self._owed = [each for each, result in zip(revisions, results, strict=True) if isinstance(result, Row)]
         if self._owed:
             if not self.trouble:
                 self._warn(f"the table cannot be written, and its changes wait in memory: {error}")
             self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.commit)
         self.trouble = str(error) if self._owed else None
-        return outcomes
+        return results
 
-    def _save(self, revisions: list[Revision]) -> Outcomes:
-        outcomes: Outcomes = []
+    def _save(self, revisions: list[Revision]) -> list[Result]:
+        results: list[Result] = []
 
         def change(table: Table) -> Table:
-            table, outcomes[:] = revise(table, revisions)
+            table, results[:] = revise(table, revisions)
             return table
 
         self._last_seen = self._store.update(change)
-        return outcomes
+        return results
 
     def _look(self) -> Table:
         """Between two rounds most tables do not change, and then their rows need not be read again."""
         table, known = self._store.read(), self._last_seen
         return known if table.to_bytes() == known.to_bytes() else table
 
-    def _rehearse(self, revisions: list[Revision]) -> tuple[Table, Outcomes]:
+    def _rehearse(self, revisions: list[Revision]) -> tuple[Table, list[Result]]:
         before = self._last_seen
         try:
             table = self._look()
@@ -147,5 +145,5 @@ def _revisions_of(commits: list[_Commit]) -> list[Revision]:
 
 def _fail(commits: list[_Commit], error: Exception) -> None:
     for commit in commits:
-        if not commit.outcomes.done():
-            commit.outcomes.set_exception(error)
+        if not commit.results.done():
+            commit.results.set_exception(error)

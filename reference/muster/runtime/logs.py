@@ -3,12 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from muster.core.names import well_formed
 from muster.core.stamps import format_stamp
-from muster.core.text import fold
+from muster.core.text import fold, well_formed
 from muster.runtime.files import write_all
 
-LINE_LIMIT = 2000
+_LINE_LIMIT = 2000
+
+
+def one_line(event: str) -> str:
+    return fold(well_formed(event), _LINE_LIMIT, " ")
 
 
 class Log:
@@ -28,7 +31,7 @@ class Log:
         if not (self._path and events):
             return
         stamp = format_stamp(now)
-        lines = "".join(f"{stamp} {fold(well_formed(event), LINE_LIMIT, ' ')}\n" for event in events)
+        lines = "".join(f"{stamp} {one_line(event)}\n" for event in events)
         with suppress(OSError):
             if self._path.is_file() and self._path.stat().st_size >= self._max_bytes:
                 self._path.replace(f"{self._path}.1")

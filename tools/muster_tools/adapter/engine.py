@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import Any
 
-from muster.core.engine.rounds import SWITCH
+from muster.core.engine.recovery import SWITCH
 from muster.core.ownership import Process
 from muster.runtime import processes
 from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog

@@ -12,7 +12,7 @@ from muster.core.decisions import Value
 from muster.core.deliverables import NOTHING
 from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.findings import Finding, Round
-from muster.core.dispatcher.sessions import Session, Sessions
+from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
 from muster.core.lint import UNREADABLE, lint
@@ -93,7 +93,7 @@ def command(
     sys.exit(bool(unreadable))
 
 
-def _read_sessions(file: Path) -> Sessions:
+def _read_sessions(file: Path) -> Roster:
     try:
         listed = msgspec.json.decode(file.read_text("utf-8-sig"), type=SessionList)
     except (ValueError, RecursionError) as error:

@@ -4,40 +4,21 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from functools import cached_property
 
-import msgspec
-
 from muster.core import verdicts
-from muster.core.decisions import Rule, Value, decision_table
+from muster.core.decisions import Value, decision_table
 from muster.core.deliverables import Deliverable
-from muster.core.dispatcher.sessions import Session, Sessions, state_of
+from muster.core.dispatcher.sessions import Roster, Session, state_of
 from muster.core.dispatcher.settings import Watch
 from muster.core.dispatcher.workers import retries_made
 from muster.core.row import Row, Status
 from muster.core.stamps import parse_stamp
 from muster.core.table import Table
 
-_REASONS = {
-    "ghost": "ghost: the owner is dead, the session is gone, and nothing was delivered",
-    "recovered": "recovered: the owner is dead, and nothing was delivered",
-    "retries-used-up": "no deliverable, and no retry is left",
-    "no-brief": "no deliverable, and no .brief to retry from",
-    "never-started": "reconciled: the spawn was cut short, and left no session",
-    "stale": "its owner is dead, but its session is not proved gone",
-    "age-unknown": "its started_at is unreadable or lies in the future",
-    "doubtful": "a session may be its own, but that cannot be proved",
-    "unproven": "its owner is dead, but the host lists no session at all",
-    "keep-running": "its owner is dead, and its session still runs",
-    "session-unknown": "its owner is dead, and the state of its session is unknown",
-}
 
+class Finding(verdicts.Decision, frozen=True):
+    """A decision with its evidence. `session` is the one to promote the row with."""
 
-class Finding(msgspec.Struct, frozen=True):
-    """`session` is the one to promote the row with."""
-
-    row: Row
-    rule: Rule
     evidence: Mapping[str, Value]
-    deliverable: Deliverable
     session: str = ""
 
     @property
@@ -45,20 +26,19 @@ class Finding(msgspec.Struct, frozen=True):
         return self.evidence["owner"] == "dead"
 
     @property
-    def reason(self) -> str:
-        return _REASONS.get(self.rule.name) or self.deliverable.reason or self.rule.name
-
-    @property
-    def needs_a_person(self) -> bool:
-        """Whether a row that stays as it is deserves an alert. A dead owner's has nobody else to look after it."""
-        is_orphan = self.has_dead_owner and self.rule.then == "leave" and self.rule.name != "in-grace"
-        return is_orphan or self.rule.then == "alert" or self.rule.name == "probe-error"
+    def worry(self) -> str | None:
+        """Why a row that stays as it is deserves an alert. A dead owner's has nobody else to look after it."""
+        if self.needs_a_person:
+            return self.reason
+        if self.has_dead_owner and self.rule.name in ("keep-running", "session-unknown"):
+            return f"its owner is dead, and the state of its session is {self.evidence.get('session', 'unknown')}"
+        return None
 
 
 class Round:
     """The evidence that all rows of one round share."""
 
-    def __init__(self, table: Table, sessions: Sessions, watch: Watch, now: int, zone: tzinfo) -> None:
+    def __init__(self, table: Table, sessions: Roster, watch: Watch, now: int, zone: tzinfo) -> None:
         self.table, self.sessions, self.watch, self.now, self.zone = table, sessions, watch, now, zone
 
     def judge(
@@ -67,20 +47,19 @@ class Round:
         """Until the `sidecars` are given, they are taken to allow a retry. Few rows get far enough to need them."""
         if row.status is Status.PROVISIONING:
             return self._reconcile(row, owner, deliverable)
-        count = retries_made(row, sidecars or {})
         has_brief = sidecars is None or bool(sidecars.get(".brief", "").strip())
-        retry = "used-up" if count is None else verdicts.retry_of(str(count), self.watch.max_retries, has_brief)
+        retry = verdicts.retry_of(retries_made(row, sidecars or {}), self.watch.max_retries, has_brief)
         session = state_of(row, self.sessions, owner == "own")
         age = verdicts.age_of(row, self.now, self.watch.grace_ms, self.zone)
         rule = verdicts.judge(owner, session, deliverable.outcome, age, retry, self.watch.recover)
         evidence = {"owner": owner, "session": session, "deliverable": deliverable.outcome, "age": age, "retry": retry}
-        return Finding(row, rule, evidence, deliverable)
+        return Finding(row, rule, deliverable, evidence)
 
     def _reconcile(self, row: Row, owner: verdicts.Owner, deliverable: Deliverable) -> Finding:
         match, session = self._match(row)
         age = verdicts.age_of(row, self.now, self.watch.provisioning_stale_ms, self.zone)
         evidence = {"owner": owner, "age": age, "match": match, "deliverable": deliverable.outcome}
-        return Finding(row, decision_table("reconcile").decide(**evidence), evidence, deliverable, session)
+        return Finding(row, decision_table("reconcile").decide(**evidence), deliverable, evidence, session)
 
     def _match(self, row: Row) -> tuple[str, str]:
         if self.sessions is None:

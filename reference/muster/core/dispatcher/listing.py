@@ -5,7 +5,7 @@ from datetime import tzinfo
 from functools import cache
 
 from muster.core.dispatcher.messages import Listed, ListWorkers, UsageReport
-from muster.core.dispatcher.sessions import Projections, Session, Sessions, state_of
+from muster.core.dispatcher.sessions import Projections, Roster, Session, state_of
 from muster.core.ownership import Process, is_own
 from muster.core.row import Row
 from muster.core.stamps import parse_stamp
@@ -22,7 +22,7 @@ def is_deleted(row: Row) -> bool:
     return "deleted=" in row.extra and row.get("deleted") is not None
 
 
-def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: Sessions, zone: tzinfo) -> list[Row]:
+def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: Roster, zone: tzinfo) -> list[Row]:
     if wanted.all:
         rows = table.rows
     else:
@@ -38,7 +38,7 @@ def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: 
     return sorted((row for row in reversed(rows) if not is_deleted(row)), key=lambda row: newest_first(row.started_at))
 
 
-def listed(row: Row, names: Mapping[str, str], sessions: Sessions, me: Process) -> Listed:
+def listed(row: Row, names: Mapping[str, str], sessions: Roster, me: Process) -> Listed:
     session, name = row.get("sess"), names.get(row.wid)
     state = _STATES[state_of(row, sessions, not session and is_own(row, me))]
     title = f"{row.wid}·{name}" if name else row.wid

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from muster.core.dispatcher.sessions import Preset, Usage
-from muster.core.names import well_formed
 from muster.core.refusal import Refusal
+from muster.core.text import well_formed
 
 
 class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from muster.core import verdicts
 from muster.core.row import Row
+from muster.core.verdicts import SessionState
 
 Group = dict[str, Any] | None
 
@@ -46,11 +46,11 @@ class Preset(_FromHost, frozen=True):
 
 PresetOutcome = Literal["selected", "locked", "no-agent"]
 
-Sessions = dict[str, Session] | None
+Roster = dict[str, Session] | None
 """The host's whole list, by id. None if it is unknown."""
 
 
-def state_of(row: Row, sessions: Sessions, is_own: bool) -> verdicts.Session:
+def state_of(row: Row, sessions: Roster, is_own: bool) -> SessionState:
     """DSP-5, in the words of the verdict table, where only a list with something in it proves absence."""
     name = row.get("sess")
     if sessions is None or not (name or is_own):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from muster.core.dispatcher.listing import domain_of
 from muster.core.dispatcher.messages import Failed, Target
 from muster.core.dispatcher.settings import Settings
+from muster.core.edits import only_row
 from muster.core.ownership import has_no_owner
 from muster.core.refusal import Refusal
 from muster.core.row import Row
@@ -15,12 +16,7 @@ from muster.core.verdicts import Owner
 def row_named(table: Table, wid: str | None) -> Row:
     if not wid:
         raise Refusal("bad-input", "wid or sessionId required")
-    rows = table.rows_of(wid)
-    if len(rows) > 1:
-        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
-    if not rows:
-        raise Refusal("not-found", f"no worker is called {wid[:80]!r}")
-    return rows[0]
+    return only_row(wid, table.rows_of(wid))
 
 
 def session_named(table: Table, wid: str | None) -> str:

@@ -16,7 +16,7 @@ from muster.core.refusal import Refusal
 from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
 from muster.core.table import Table
-from muster.core.text import fold
+from muster.core.text import is_word
 
 SIDECARS = ".brief", ".taskname", ".workspace", ".retries", ".autoDelete", ".reportTo", ".reportFile"
 OWN_RECEIPT, FALLBACK_RECEIPT = MARKERS = ".receipt-ok", ".auto-receipt"
@@ -57,7 +57,7 @@ def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
         auto_delete=bool(order.delete_after_report if order.auto_delete is None else order.auto_delete),
     )
     for key, value in _model_tokens(worker).items():
-        if fold(value) != value:
+        if not is_word(value):
             raise Refusal("bad-input", f"the {key} {value[:80]!r} has whitespace in it, so a retry could not keep it")
     return worker
 

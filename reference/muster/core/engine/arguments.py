@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-from muster.core.names import is_blank, well_formed
 from muster.core.refusal import Refusal
+from muster.core.text import is_blank, well_formed
 
 Name = Annotated[str, Meta(max_length=4096)]
 Text = Annotated[str, Meta(max_length=1_000_000)]

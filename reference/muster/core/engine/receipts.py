@@ -2,10 +2,10 @@
 
 from muster.core.deliverables import status_line
 from muster.core.edits import REASON_LIMIT
-from muster.core.names import file_name, is_blank
+from muster.core.names import file_name
 from muster.core.numbers import parse_count
 from muster.core.row import Row, Status
-from muster.core.text import fold
+from muster.core.text import fold, is_blank
 
 REPLY_LIMIT = 200
 HINT = "Your last answer is reported for you when this turn ends, so you need not send it to anyone."

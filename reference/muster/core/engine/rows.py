@@ -35,6 +35,9 @@ class Identity:
     def rows_in(self, table: Table) -> list[Row]:
         return list(filter(self.may_hold, own_rows(table, self.process)))
 
+    def running_in(self, table: Table) -> list[Row]:
+        return [row for row in self.rows_in(table) if row.status is Status.RUNNING]
+
 
 def worker_session(session_id: str, task: Spawn) -> Session:
     title = f"{task.wid}·{fold(short_name(task.title, task.brief))}"

@@ -9,16 +9,16 @@ import msgspec
 
 from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.messages import Failed
-from muster.core.dispatcher.sessions import Session, Sessions
+from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
-from muster.core.names import well_formed
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
 from muster.core.revisions import Revision
 from muster.core.row import Row
 from muster.core.table import Table
+from muster.core.text import well_formed
 from muster.core.verdicts import Owner, whose
 from muster.runtime.dispatcher.base import Base
 from muster.runtime.dispatcher.host import SessionHost
@@ -69,12 +69,12 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
         `owe` is for what has happened already: if the table is out of reach, that is written later.
         """
         try:
-            [outcome] = await self.ledger.commit(Revision(judged, edit), owe=owe)
+            [result] = await self.ledger.commit(Revision(judged, edit), owe=owe)
         except (OSError, Refusal) as error:
             raise Failed("registry", "disk-failed", f"the table cannot be written: {error}") from None
-        if isinstance(outcome, Refusal):
-            raise outcome
-        return outcome
+        if isinstance(result, Refusal):
+            raise result
+        return result
 
     # The host
 
@@ -90,7 +90,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     async def sessions(self) -> dict[str, Session]:
         return {session.session_id: session for session in await self.ask("sessions.list", self.host.sessions)}
 
-    async def sessions_if_known(self) -> Sessions:
+    async def sessions_if_known(self) -> Roster:
         try:
             return await self.sessions()
         except Failed as failed:

@@ -47,7 +47,7 @@ class Patrol:
         await context.ledger.commit(*filter(None, paid))
 
     def _report(self, context: Context, found: Survey) -> None:
-        worries = [f"{f.row.wid} stays {f.row.status}: {f.reason}" for f in found.findings if f.needs_a_person]
+        worries = [f"{f.row.wid} stays {f.row.status}: {f.worry}" for f in found.findings if f.worry]
         worries += [f"{wid} has several rows, so it gets no verdict" for wid in found.duplicates]
         context.alert(*(worry for worry in worries if worry not in self._alerted))
         if found.foreign != self._foreign:

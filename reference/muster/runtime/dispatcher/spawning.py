@@ -14,7 +14,7 @@ from muster.core.dispatcher.workers import Worker
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
 from muster.core.row import Row
-from muster.core.text import fold
+from muster.core.text import is_word
 from muster.runtime.dispatcher.base import lies_under
 from muster.runtime.dispatcher.context import Context
 
@@ -104,7 +104,7 @@ class _Attempt:
         workspace = await ask("workspace.create", host.workspace, worker.workspace) if worker.workspace else None
         cwd = None if workspace else worker.workspace or settings.worker_base
         session, preset = await ask("sessions.create", host.create, workspace, cwd, worker.preset or None)
-        if not session or not session.isprintable() or fold(session) != session:
+        if not (session and session.isprintable() and is_word(session)):
             raise Failed("sessions.create", "host-failed", f"a row cannot hold the session id {session!a}")
         self.session = session
         await self.record(lambda row: with_tokens(row, {"sess": session}))

@@ -8,19 +8,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
-from muster.core import tokens
 from muster.core.diagnosis import foreign_format
 from muster.core.edits import after_event
-from muster.core.engine import receipts, rounds, rows
+from muster.core.engine import receipts, rows
 from muster.core.engine.arguments import Spawn
 from muster.core.engine.sessions import Session, Sessions
 from muster.core.liveness import Liveness
-from muster.core.names import well_formed
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision
+from muster.core.revisions import Result, Revision
 from muster.core.row import Row
-from muster.core.text import fold
+from muster.core.text import is_word, well_formed
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock
 from muster.runtime.engine.drivers import Agent, Drivers
@@ -28,8 +26,8 @@ from muster.runtime.engine.mailbox import DEFAULT_CAP, Mailbox, Message
 from muster.runtime.engine.recovery import recover
 from muster.runtime.engine.reports import Reporter
 from muster.runtime.errands import Errands
-from muster.runtime.ledger import Ledger, Outcomes
-from muster.runtime.logs import LINE_LIMIT, Log
+from muster.runtime.ledger import Ledger
+from muster.runtime.logs import Log, one_line
 from muster.runtime.store import FileStore, Store
 
 SHUTDOWN_PATIENCE = 3.0
@@ -38,8 +36,8 @@ _logger = logging.getLogger("muster.engine")
 
 
 @dataclass(slots=True)
-class Worker:
-    """One attempt at a task, held until its verdict. While it `is_attended`, a verdict is sure to come."""
+class Attempt:
+    """One try at a task, held until its verdict. While it `is_attended`, a verdict is sure to come."""
 
     task: Spawn
     row: Row
@@ -67,7 +65,9 @@ class Engine:
         clock: Callable[[], int] = wall_clock,
         liveness: Callable[[Process], Liveness] = processes.liveness,
     ) -> None:
-        tokens.write("", {"host": host or "", "sess": f"{prefix}0"})  # refuses what no row could hold
+        for address in host or "", prefix:
+            if not is_word(address):
+                raise Refusal("bad-value", f"{address!r} goes into rows as an address, so it cannot hold whitespace")
         self.agent = agent
         self.clock = clock
         self.liveness = liveness
@@ -78,7 +78,7 @@ class Engine:
         self.ledger = Ledger(store or _table_in(Path(folder)), self.errands, self.alert, self._lost)
         self.reporter = Reporter(Path(folder, "results").absolute(), self.sessions, self.mailbox)
         self.drivers = Drivers(self.mailbox, self._driver_exited, self.alert)
-        self.workers: dict[str, Worker] = {}  # by session id
+        self.attempts: dict[str, Attempt] = {}  # by session id
         self.inherited: set[str] = set()
         self.is_released = False
         self._alerts = Log(alerts_log)
@@ -108,8 +108,8 @@ class Engine:
         self.require_open()
         session_id, is_driven = self.sessions.new_id(), self.agent is not None
         row = rows.new_row(task, session_id, is_driven, self.me, self.clock())
-        worker = self.workers[session_id] = Worker(task, row, is_attended=True)
-        return await self.errands.start(self._admit(session_id, worker, self.ledger.commit(Revision(row))))
+        attempt = self.attempts[session_id] = Attempt(task, row, is_attended=True)
+        return await self.errands.start(self._admit(session_id, attempt, self.ledger.commit(Revision(row))))
 
     def send(self, target: str, content: str, sender: str = "") -> Session:
         session = self.sessions.resolve(target)
@@ -137,14 +137,14 @@ class Engine:
     async def shutdown(self) -> None:
         """Fails the rows that are still RUNNING, stops every driver and releases the mailbox."""
         self.is_released = True
-        for worker in self.workers.values():
-            worker.is_decided = True
+        for attempt in self.attempts.values():
+            attempt.is_decided = True
         self.drivers.stop_all()
         await self.errands.finished()
         await self.errands.start(self._fail_the_rest())
         self.ledger.stop_retrying()
         self.mailbox.release()
-        self.workers.clear()
+        self.attempts.clear()
         if self.ledger.trouble:
             self.alert(f"changes were not saved before shutdown: {self.ledger.trouble}")
         await self.drivers.ended(SHUTDOWN_PATIENCE)
@@ -159,20 +159,20 @@ class Engine:
         """Makes the session that a new or respawned row names, and drives it if there is an agent."""
         session = self.sessions.add(rows.worker_session(row.get("sess") or "", task))
         agent = None if self.is_released else self.agent
-        worker = self.workers[session.id] = Worker(task, row, is_attended=agent is not None)
+        attempt = self.attempts[session.id] = Attempt(task, row, is_attended=agent is not None)
         if agent:
             opening = receipts.opening(task.brief, task.report_to)
-            self.drivers.start(agent, session, opening, partial(self._conclude, worker))
+            self.drivers.start(agent, session, opening, partial(self._conclude, attempt))
         return session
 
-    def worker_of(self, row: Row) -> Worker | None:
+    def attempt_of(self, row: Row) -> Attempt | None:
         """The attempt that this row names, unless it is another wid's."""
-        worker = self.workers.get(row.get("sess") or "")
-        return worker if worker and worker.row.wid == row.wid else None
+        attempt = self.attempts.get(row.get("sess") or "")
+        return attempt if attempt and attempt.row.wid == row.wid else None
 
     def is_running(self, row: Row) -> bool:
-        if worker := self.worker_of(row):
-            return worker.is_attended
+        if attempt := self.attempt_of(row):
+            return attempt.is_attended
         return self.sessions.serves(row) and row.tokens["sess"] in self.drivers
 
     def dismiss(self, row: Row) -> None:
@@ -190,77 +190,77 @@ class Engine:
     def alert(self, *events: str) -> None:
         self._alerts.write(self.clock(), *events)
         for event in events:
-            _logger.warning("%s", fold(well_formed(event), LINE_LIMIT, " "))
+            _logger.warning("%s", one_line(event))
 
     # The lifecycle
 
-    async def _admit(self, session_id: str, worker: Worker, saved: asyncio.Future[Outcomes]) -> Session:
+    async def _admit(self, session_id: str, attempt: Attempt, saved: asyncio.Future[list[Result]]) -> Session:
         try:
-            [outcome] = await saved
+            [result] = await saved
         finally:
-            del self.workers[session_id]
-        if isinstance(outcome, Refusal):
-            raise outcome
-        return self.begin(worker.task, outcome)
+            del self.attempts[session_id]
+        if isinstance(result, Refusal):
+            raise result
+        return self.begin(attempt.task, result)
 
-    async def _conclude(self, worker: Worker, reply: str, error: str | None) -> None:
-        if not worker.is_decided:
-            worker.is_decided = True
-            await self.errands.start(self._report_and_close(worker, reply, error))
+    async def _conclude(self, attempt: Attempt, reply: str, error: str | None) -> None:
+        if not attempt.is_decided:
+            attempt.is_decided = True
+            await self.errands.start(self._report_and_close(attempt, reply, error))
 
-    async def _report_and_close(self, worker: Worker, reply: str, error: str | None) -> None:
+    async def _report_and_close(self, attempt: Attempt, reply: str, error: str | None) -> None:
         """The report comes first, so that after a crash at any point recovery reaches the same verdict."""
         report = ""
-        if worker.task.report_to:
+        if attempt.task.report_to:
             write = self.reporter.write_report
             try:
-                report = await asyncio.to_thread(write, worker.row, worker.task.brief, reply, error)
+                report = await asyncio.to_thread(write, attempt.row, attempt.task.brief, reply, error)
             except (OSError, UnicodeError) as trouble:
-                self.alert(f"the report of {worker.row.wid} was not written: {trouble}")
+                self.alert(f"the report of {attempt.row.wid} was not written: {trouble}")
                 error = error or well_formed(f"receipt-not-written: {trouble}")
-        await self._close_attempt(worker, "finish" if error is None else "fail", error or "", report, reply)
+        await self._close(attempt, "finish" if error is None else "fail", error or "", report, reply)
 
     def _abandon(self, session_id: str, reason: str) -> None:
-        worker = self.workers.get(session_id)
-        if worker and worker.is_attended and not worker.is_decided and not self.is_released:
-            worker.is_decided = True
-            self.errands.start(self._close_attempt(worker, "fail", reason))
+        attempt = self.attempts.get(session_id)
+        if attempt and attempt.is_attended and not attempt.is_decided and not self.is_released:
+            attempt.is_decided = True
+            self.errands.start(self._close(attempt, "fail", reason))
 
     def _driver_exited(self, session_id: str) -> None:
         self._abandon(session_id, "driver-exited: stopped")
 
-    async def _close_attempt(self, worker: Worker, event: str, reason: str, report: str = "", reply: str = "") -> None:
-        [outcome] = await self._finalize([worker.row], event, reason, report, reply)
-        self.workers.pop(worker.row.get("sess") or "", None)
-        if isinstance(outcome, Refusal) and not self.is_released:
-            self.alert(f"a verdict on {worker.row.wid} was dropped: {outcome}")
+    async def _close(self, attempt: Attempt, event: str, reason: str, report: str = "", reply: str = "") -> None:
+        [result] = await self._finalize([attempt.row], event, reason, report, reply)
+        self.attempts.pop(attempt.row.get("sess") or "", None)
+        if isinstance(result, Refusal) and not self.is_released:
+            self.alert(f"a verdict on {attempt.row.wid} was dropped: {result}")
 
     async def _stop(self, row: Row, reason: str) -> Row:
-        [outcome] = await self._finalize([row], "stop", reason)
-        if isinstance(outcome, Refusal):
-            raise outcome
+        [result] = await self._finalize([row], "stop", reason)
+        if isinstance(result, Refusal):
+            raise result
         self._forget(row)
         if self.sessions.serves(row):
             self.drivers.stop(row.tokens["sess"])
-        return outcome
+        return result
 
     def _forget(self, row: Row) -> None:
-        if self.worker_of(row):
-            self.workers.pop(row.tokens["sess"]).is_decided = True
+        if self.attempt_of(row):
+            self.attempts.pop(row.tokens["sess"]).is_decided = True
 
     async def _fail_the_rest(self) -> None:
-        await self._finalize(rounds.running(self.me.rows_in(await self.ledger.read())), "fail", "registry-shutdown")
+        await self._finalize(self.me.running_in(await self.ledger.read()), "fail", "registry-shutdown")
 
     async def _finalize(
         self, judged: list[Row], event: str, reason: str, report: str = "", reply: str = ""
-    ) -> Outcomes:
+    ) -> list[Result]:
         """Only the verdict that takes effect is announced."""
         close = partial(after_event, event=event, now=self.clock(), reason=reason)
-        outcomes = await self.ledger.commit(*(Revision(row, close) for row in judged))
-        for outcome in outcomes:
-            if isinstance(outcome, Row):
-                self.announce(outcome, reason, report, reply)
-        return outcomes
+        results = await self.ledger.commit(*(Revision(row, close) for row in judged))
+        for result in results:
+            if isinstance(result, Row):
+                self.announce(result, reason, report, reply)
+        return results
 
     def _lost(self, revision: Revision, refusal: Refusal) -> None:
         """While a change waited in memory, another process got there first."""

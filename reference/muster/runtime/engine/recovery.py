@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from muster.core.engine import rounds
-from muster.core.engine.rounds import Decision
+from muster.core.engine import recovery
 from muster.core.revisions import Revision, claim
 from muster.core.row import Row
+from muster.core.verdicts import Decision
 from muster.runtime.results import find_deliverables
 
 if TYPE_CHECKING:
@@ -18,25 +18,25 @@ if TYPE_CHECKING:
 
 async def recover(engine: "Engine", environment: Mapping[str, str] = os.environ) -> list[str]:
     """Does nothing unless the environment asks for it. Returns the audit lines, which are also alerts."""
-    return await engine.errands.start(_recover(engine)) if rounds.recovery_is_on(environment) else []
+    return await engine.errands.start(_recover(engine)) if recovery.is_on(environment) else []
 
 
 async def _recover(engine: "Engine") -> list[str]:
     table, liveness, now = await engine.ledger.read(), cache(engine.liveness), engine.clock()
-    rows = rounds.abandoned(table, engine.me, lambda owner: liveness(owner) == "dead")
+    rows = recovery.abandoned(table, engine.me, lambda owner: liveness(owner) == "dead")
     found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, [row.wid for row in rows])
-    decisions = [rounds.recovered(row, found[row.wid]) for row in rows]
+    decisions = [recovery.decide(row, found[row.wid]) for row in rows]
     engine.alert(*(f"not recovered: {decision}" for decision in decisions if not decision.is_verdict))
     verdicts = [decision for decision in decisions if decision.is_verdict]
 
     def claim_and_close(decision: Decision, row: Row) -> Row:
         return decision.close(claim(row, engine.me.process, now), now)
 
-    outcomes = await engine.ledger.commit(*(Revision(each.row, partial(claim_and_close, each)) for each in verdicts))
+    results = await engine.ledger.commit(*(Revision(each.row, partial(claim_and_close, each)) for each in verdicts))
     audit = []
-    for decision, outcome in zip(verdicts, outcomes, strict=True):
-        if isinstance(outcome, Row):
-            engine.announce(outcome, decision.reason, decision.deliverable.name)
-            audit.append(f"worker_recovered {outcome.wid} {outcome.status} by the rule {decision.rule.name}")
+    for decision, result in zip(verdicts, results, strict=True):
+        if isinstance(result, Row):
+            engine.announce(result, decision.reason, decision.deliverable.name)
+            audit.append(f"worker_recovered {result.wid} {result.status} by the rule {decision.rule.name}")
     engine.alert(*audit)
     return audit

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from muster.core.engine import receipts
 from muster.core.engine.sessions import Sessions
-from muster.core.names import well_formed
 from muster.core.row import Row
+from muster.core.text import well_formed
 from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.files import replace_file
 

@@ -4,17 +4,15 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-from muster.core.deliverables import NOTHING, Deliverable
-from muster.core.engine import rounds, rows
-from muster.core.engine.rounds import Decision
+from muster.core.deliverables import NOTHING
+from muster.core.engine import rows
+from muster.core.numbers import parse_count
 from muster.core.revisions import Revision
 from muster.core.row import Row
-from muster.core.verdicts import age_of, judge, retry_of
+from muster.core.verdicts import Decision, age_of, judge, retry_of
 from muster.runtime.engine.engine import Engine
 from muster.runtime.logs import Log
 from muster.runtime.results import find_deliverables
-
-_WORRYING = frozenset({"not-ours", "probe-error", "age-unknown"})
 
 
 class Watchdog:
@@ -67,44 +65,43 @@ class Watchdog:
     async def _decide(self) -> list[Decision]:
         engine = self._engine
         table = await engine.ledger.read()
-        own = rounds.running(engine.me.rows_in(table))
+        own = engine.me.running_in(table)
         # Life is read before the folder: a worker that ends in between has left its report by then.
-        workers = list(map(engine.worker_of, own))
         ended = {row.wid for row in own if not engine.is_running(row)}
+        with_brief = {row.wid for row in own if engine.attempt_of(row)}
         found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, ended)
-        now = engine.clock()
+        now, has_agent = engine.clock(), engine.agent is not None
 
-        def decide(row: Row, has_brief: bool, deliverable: Deliverable) -> Decision:
+        def decide(row: Row) -> Decision:
+            deliverable = found.get(row.wid, NOTHING)
             rule = judge(
-                "other" if row.wid in table.repeated_wids else "own",
-                "ended" if row.wid in ended else "running",
-                deliverable.outcome,
-                age_of(row, now, self._grace_ms),
-                retry_of(row.get("retries"), self._max_retries, has_brief, engine.agent is not None),
-                False,
+                owner="other" if row.wid in table.repeated_wids else "own",
+                session="ended" if row.wid in ended else "running",
+                deliverable=deliverable.outcome,
+                age=age_of(row, now, self._grace_ms),
+                retry=retry_of(parse_count(row.get("retries")), self._max_retries, row.wid in with_brief, has_agent),
+                recovering=False,
             )
             return Decision(row, rule, deliverable)
 
-        return [
-            decide(row, bool(worker), found.get(row.wid, NOTHING)) for row, worker in zip(own, workers, strict=True)
-        ]
+        return list(map(decide, own))
 
     async def _carry_out(self, decisions: list[Decision]) -> list[Decision]:
         """Saves all the changes in one write. Returns the decisions that still hold."""
         engine, now = self._engine, self._engine.clock()
         actions = [decision for decision in decisions if decision.is_verdict or decision.rule.then == "retry"]
-        outcomes = await engine.ledger.commit(*(self._revision(action, now) for action in actions))
+        results = await engine.ledger.commit(*(self._revision(action, now) for action in actions))
         overtaken = set()
-        for action, outcome in zip(actions, outcomes, strict=True):
-            if not isinstance(outcome, Row):
+        for action, result in zip(actions, results, strict=True):
+            if not isinstance(result, Row):
                 overtaken.add(action.row.wid)
                 continue
-            worker = engine.worker_of(action.row)
+            attempt = engine.attempt_of(action.row)
             engine.dismiss(action.row)
             if action.is_verdict:
-                engine.announce(outcome, action.reason, action.deliverable.name)
-            elif worker:
-                engine.begin(worker.task, outcome)
+                engine.announce(result, action.reason, action.deliverable.name)
+            elif attempt:
+                engine.begin(attempt.task, result)
         return [decision for decision in decisions if decision.row.wid not in overtaken]
 
     def _revision(self, action: Decision, now: int) -> Revision:
@@ -118,4 +115,4 @@ class Watchdog:
         self._last_rules = {each.row.wid: each.rule.name for each in decisions if each.rule.then != "retry"}
         news = [each for each in decisions if before.get(each.row.wid) != each.rule.name]
         self._log.write(self._engine.clock(), *map(str, news))
-        self._engine.alert(*(str(each) for each in news if each.rule.then == "fail" or each.rule.name in _WORRYING))
+        self._engine.alert(*(str(each) for each in news if each.rule.then == "fail" or each.needs_a_person))

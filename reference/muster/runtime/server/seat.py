@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from muster.core.dispatcher.sessions import Projections, Session, Usage
-from muster.core.names import well_formed
 from muster.core.refusal import Refusal
+from muster.core.text import well_formed
 from muster.runtime.supervisor import Launch, Outcome, State, Supervisor, View, WorkerHandle
 
 LOG = "output.log"

@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from muster.core import envelope
-from muster.core.names import well_formed
 from muster.core.refusal import Refusal
+from muster.core.text import well_formed
 from muster.runtime.worker.link import Link
 from muster.runtime.worker.turn import Decision, Exchange, Turn
 

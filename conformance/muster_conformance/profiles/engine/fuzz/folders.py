@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.decisions import Rule
-from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
+from muster.core.deliverables import Delivery, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.verdicts import age_of, judge
 from muster_conformance.fuzz.choices import flag, mostly
@@ -137,12 +137,12 @@ def _visibility(line: _Line) -> Check:
     return refused if line.owner == "unknown" else Check(hidden, "ENG-14")
 
 
-def _rule(line: _Line, found: Outcome, now: int, settings: _Settings) -> Rule:
+def _rule(line: _Line, found: Delivery, now: int, settings: _Settings) -> Rule:
     age = age_of(Row.of(line.wid, line.stamp, line.status, ""), now, settings.grace_ms or _DEFAULT_GRACE_MS)
     return judge("own" if line.owner == "own" else "dead", "absent", found, age, "no-brief", line.owner != "own")
 
 
-def _verdict(line: _Line, found: Outcome, settings: _Settings, leans_on: list[str | None]) -> Check:
+def _verdict(line: _Line, found: Delivery, settings: _Settings, leans_on: list[str | None]) -> Check:
     is_recovered = line.owner == "dead" and settings.switch == "1"
     status, requirement = line.status, "ENG-31" if line.owner in ("own", "sibling") else "ENG-45"
     if status == Status.RUNNING and (is_recovered or line.owner == "own"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from muster.core.decisions import Rule
-from muster.core.deliverables import Outcome, read_report, reports_by_wid, weigh
+from muster.core.deliverables import Delivery, read_report, reports_by_wid, weigh
 from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
 from muster.core.verdicts import age_of, judge, retry_of
@@ -229,10 +229,10 @@ class Model(Draft):
 
     def _rule(self, worker: Worker) -> Rule:
         age = age_of(Row.of(worker.wid, format_stamp(worker.started), worker.status, ""), self._now, GRACE_MS)
-        retry = retry_of(str(worker.retries), self._max_retries, worker.brief is not None, self._has_agent)
+        retry = retry_of(worker.retries, self._max_retries, worker.brief is not None, self._has_agent)
         return judge("own", "running" if worker.has_driver else "ended", self._found(worker), age, retry, False)
 
-    def _found(self, worker: Worker) -> Outcome:
+    def _found(self, worker: Worker) -> Delivery:
         names = reports_by_wid(self._files, self._workers).get(worker.wid, [])
         reports = [read_report(name, self._files[name].encode()) for name in names]
         return "unknown" if self._is_folder_broken else weigh(reports).outcome
