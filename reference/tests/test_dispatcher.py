@@ -23,9 +23,9 @@ from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
 from muster.core.refusal import Refusal
 from muster.core.stamps import parse_stamp
-from muster.runtime.dispatcher import Dispatcher, Wording, base, http
+from muster.runtime.clock import zone_named
+from muster.runtime.dispatcher import Dispatcher, Wording, http, sidecars
 from muster.runtime.dispatcher.host import Created, Logs
-from muster.runtime.dispatcher.survey import zone_named
 from muster.runtime.store import FileStore
 
 
@@ -250,7 +250,7 @@ def test_sidecars_are_private(run, dispatcher):
 def test_an_unreadable_brief_is_not_a_missing_one(run, dispatcher, host, monkeypatch):
     run(spawn(dispatcher))
     host.running["session-1"] = False
-    monkeypatch.setattr(base, "_read_regular", fail_with(errno.EIO))
+    monkeypatch.setattr(sidecars, "_read_regular", fail_with(errno.EIO))
     run(dispatcher.patrol())
     assert (row(dispatcher).status, list(host.running)) == ("RUNNING", ["session-1"])
     assert "W1 stays RUNNING" in (dispatcher.base.path / "alerts.log").read_text()
@@ -303,10 +303,10 @@ def test_a_brief_file_as_people_save_it(folder, content, brief):
     (file := folder / "workspaces/brief.txt").parent.mkdir(parents=True)
     file.write_bytes(content)
     if brief:
-        assert base.Base(folder).read_brief(str(file), None) == brief
+        assert sidecars.Sidecars(file.parent).read_brief(str(file), None) == brief
     else:
         with pytest.raises(Refusal, match="UTF-8"):
-            base.Base(folder).read_brief(str(file), None)
+            sidecars.Sidecars(file.parent).read_brief(str(file), None)
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,10 @@ class Decision(msgspec.Struct, frozen=True):
         return _REASONS.get(self.rule.name) or self.deliverable.reason
 
     @property
+    def is_change(self) -> bool:
+        return self.rule.then not in ("leave", "alert")
+
+    @property
     def is_verdict(self) -> bool:
         return self.rule.then in ("finish", "fail")
 

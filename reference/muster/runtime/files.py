@@ -94,6 +94,13 @@ def write_all(file: FileIO, data: bytes) -> None:
         rest = rest[file.write(rest) :]
 
 
+def size_of_regular(descriptor: int, path: str) -> int:
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EISDIR if stat.S_ISDIR(status.st_mode) else errno.EINVAL, "not a regular file", path)
+    return status.st_size
+
+
 def _regular_file(path: str) -> os.stat_result | None:
     with suppress(FileNotFoundError):
         if stat.S_ISREG((status := os.lstat(path)).st_mode):

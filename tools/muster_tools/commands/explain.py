@@ -21,9 +21,9 @@ from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.verdicts import Owner
 from muster.runtime import processes
-from muster.runtime.clock import wall_clock
-from muster.runtime.dispatcher.base import Base
-from muster.runtime.dispatcher.survey import survey, zone_named
+from muster.runtime.clock import wall_clock, zone_named
+from muster.runtime.dispatcher.folder import BaseFolder
+from muster.runtime.dispatcher.survey import survey
 from muster.runtime.files import read_table
 from muster_conformance.errors import SuiteError
 from muster_conformance.profiles.dispatcher.messages import SessionList
@@ -69,7 +69,7 @@ def command(
 
     DIR holds registry.tsv and results/. A table with another name can be given in its place.
     """
-    file = folder if folder.is_file() else Base(folder).table
+    file = folder if folder.is_file() else BaseFolder(folder).table
     table = read_table(file)
     if foreign := foreign_format(table):
         raise SuiteError(f"{file}: {foreign}")
@@ -80,7 +80,7 @@ def command(
     watch = Watch(grace_ms=grace_ms, max_retries=max_retries, recover=recover)
     round_ = Round(table, _read_sessions(sessions) if sessions else None, watch, wall_clock(), stamps_zone)
 
-    explanations = _explain(Base(file.parent), round_)
+    explanations = _explain(BaseFolder(file.parent), round_)
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(list(explanations))) + b"\n")
     else:
@@ -101,7 +101,7 @@ def _read_sessions(file: Path) -> Roster:
     return None if listed.partial else {session.session_id: session for session in listed.items}
 
 
-def _explain(base: Base, round_: Round) -> Iterator[Explanation]:
+def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
     probe = cache(processes.liveness)
 
     def owner(row: Row) -> Owner:

@@ -1,4 +1,4 @@
-"""A worker as it was ordered: its row, its sidecars and its prompt."""
+"""A worker as it was ordered: its row, its sidecars and the path of its report."""
 
 import hashlib
 import posixpath
@@ -19,7 +19,8 @@ from muster.core.table import Table
 from muster.core.text import is_word
 
 SIDECARS = ".brief", ".taskname", ".workspace", ".retries", ".autoDelete", ".reportTo", ".reportFile"
-OWN_RECEIPT, FALLBACK_RECEIPT = MARKERS = ".receipt-ok", ".auto-receipt"
+OWN_RECEIPT, FALLBACK_RECEIPT = ".receipt-ok", ".auto-receipt"
+MARKERS = OWN_RECEIPT, FALLBACK_RECEIPT
 
 
 class Worker(msgspec.Struct, frozen=True, kw_only=True):
@@ -126,23 +127,6 @@ def in_results(name: str, settings: Settings) -> str:
 
 def report_path(wid: str, name: str, settings: Settings) -> str:
     return in_results(file_name(f"{wid}-", name, ".md"), settings)
-
-
-def prompt(worker: Worker, settings: Settings) -> str:
-    wid = worker.wid
-    steps = [
-        f"Write your full report, in Markdown, to {report_path(wid, worker.name, settings)} . Write it under a name "
-        "that does not end in .md, and then rename it. If the task failed, begin it with `- status: ERR: <reason>`."
-    ]
-    if worker.recipient:
-        steps += [
-            f"With the tool session_send_message, send {worker.recipient} one line: "
-            f"`WORKER_{wid}_DONE <result>`, or `WORKER_{wid}_FAILED <reason>`.",
-            f"Once that is sent, create the empty file {in_results(wid + OWN_RECEIPT, settings)} .",
-        ]
-    steps.append("You may add to the report what the tool report_usage tells you.")
-    numbered = "".join(f"\n{number}) {step}" for number, step in enumerate(steps, 1))
-    return f"{worker.brief}\n\n【完成反馈（自动注入）】When the task is over:{numbered}"
 
 
 def _model_tokens(worker: Worker) -> dict[str, str]:

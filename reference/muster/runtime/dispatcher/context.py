@@ -15,12 +15,12 @@ from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision
+from muster.core.revisions import Revision, claim
 from muster.core.row import Row
 from muster.core.table import Table
 from muster.core.text import well_formed
 from muster.core.verdicts import Owner, whose
-from muster.runtime.dispatcher.base import Base
+from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
 from muster.runtime.errands import Errands
 from muster.runtime.ledger import Ledger
@@ -37,7 +37,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
 
     settings: Settings
     zone: tzinfo
-    base: Base
+    base: BaseFolder
     ledger: Ledger
     host: SessionHost
     wording: Wording
@@ -109,6 +109,10 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
 
     def owner(self, row: Row) -> Owner:
         return whose(row, self.me, self.liveness)
+
+    def claimed(self, row: Row) -> Row:
+        """The row, taken over if its owner is dead. The owner was probed when the row was judged."""
+        return claim(row, self.me, self.clock()) if self.owner(row) == "dead" else row
 
     def log(self, *events: str) -> None:
         self.base.watcher_log.write(self.clock(), *events)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher import workers
+from muster.core.dispatcher.debts import PENDING, is_deliverable_to
 from muster.core.dispatcher.listing import is_deleted
 from muster.core.dispatcher.messages import Failed
-from muster.core.dispatcher.receipts import PENDING, is_deliverable_to
 from muster.core.edits import with_tokens
-from muster.core.revisions import Revision, claim
+from muster.core.revisions import Revision
 from muster.core.row import Row
 from muster.runtime.dispatcher.context import Context
 
@@ -17,7 +17,7 @@ from muster.runtime.dispatcher.context import Context
 async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliverable]) -> Revision | None:
     """Gives the change that strikes out what was paid. Saving it can wait, since paying again does no harm."""
     if context.owner(row) == "dead":
-        row = await context.write(row, lambda row: claim(row, context.me, context.clock()))
+        row = await context.write(row, context.claimed)
     states = {}
     if row.get("notify") == PENDING and context.settings.watch.auto_receipt:
         states["notify"] = await _notify(context, row, deliverables.get(row.wid, NOTHING))
@@ -30,7 +30,7 @@ async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliv
 async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
     """Gives the new value of `notify`."""
     base, settings, wid, recipient = context.base, context.settings, row.wid, row.get("report_to") or ""
-    if base.has_marker(wid, workers.FALLBACK_RECEIPT):
+    if base.deliveries.has_marker(wid, workers.FALLBACK_RECEIPT):
         return ""
     if not is_deliverable_to(recipient):
         context.alert(f"{wid}: its receipt cannot be delivered, since {recipient!r} is no session")
@@ -38,11 +38,11 @@ async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
     if deliverable.name:
         report = workers.in_results(deliverable.name, settings)
     else:
-        report = workers.report_path(wid, base.short_names([wid]).get(wid, ""), settings)
+        report = workers.report_path(wid, base.sidecars.short_names([wid]).get(wid, ""), settings)
     if not await _send(context, wid, recipient, context.wording.receipt(row, report)):
         return PENDING
     try:
-        base.write_marker(wid, workers.FALLBACK_RECEIPT)
+        base.deliveries.write_marker(wid, workers.FALLBACK_RECEIPT)
     except OSError as error:
         context.alert(f"{wid}: its receipt was sent, but the marker was not written: {error}")
     return ""

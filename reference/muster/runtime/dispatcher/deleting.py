@@ -11,7 +11,6 @@ from muster.core.dispatcher import targets
 from muster.core.dispatcher.messages import Delete, Deleted, Failed
 from muster.core.edits import after_event, is_terminal, with_tokens
 from muster.core.refusal import Refusal
-from muster.core.revisions import claim
 from muster.core.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.host import Logs
@@ -27,7 +26,7 @@ async def delete(context: Context, request: Delete, caller: str | None) -> Delet
         raise Refusal("busy", f"{row.wid!r} is still being started; try again when it runs")
 
     def end(row: Row) -> Row:
-        row = claim(row, context.me, context.clock()) if owner == "dead" else row
+        row = context.claimed(row)
         return row if is_terminal(row.status) else after_event(row, "fail", context.clock(), "deleted")
 
     if row:
@@ -36,7 +35,7 @@ async def delete(context: Context, request: Delete, caller: str | None) -> Delet
     if session:
         deleted = await _destroy_session(context, session, deleted)
     if row:
-        await _on_disk(context, lambda: context.base.remove_sidecars(row.wid))
+        await _on_disk(context, lambda: context.base.sidecars.remove(row.wid))
         mark = {"deleted": row.get("deleted") or str(context.clock() // 1000)}
         await context.write(row, lambda row: with_tokens(row, mark))
     context.alert(

@@ -13,13 +13,12 @@ from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
 from muster.runtime import processes
-from muster.runtime.clock import wall_clock
+from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning
-from muster.runtime.dispatcher.base import Base
 from muster.runtime.dispatcher.context import Context
+from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
 from muster.runtime.dispatcher.patrol import Patrol
-from muster.runtime.dispatcher.survey import zone_named
 from muster.runtime.errands import Errands
 from muster.runtime.ledger import Ledger
 from muster.runtime.store import FileStore, LockSettings
@@ -41,7 +40,7 @@ class Dispatcher:
         liveness: Callable[[Process], Liveness] = processes.liveness,
         wait_for_round: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
-        self.base = Base(settings.worker_base)
+        self.base = BaseFolder(settings.worker_base)
         self._store = FileStore(self.base.table)
         self._adopt(settings)
         self.errands = Errands()
@@ -177,7 +176,7 @@ class Dispatcher:
 
         def describe() -> list[m.Listed]:
             rows = listing.shown_rows(table, wanted, caller, sessions, context.zone)
-            names = self.base.short_names(row.wid for row in rows)
+            names = self.base.sidecars.short_names(row.wid for row in rows)
             return [listing.listed(row, names, sessions, self.me) for row in rows]
 
         workers = await context.offload(describe)

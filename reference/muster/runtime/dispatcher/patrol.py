@@ -1,17 +1,16 @@
 """One round: survey, act on each finding, and then pay what the verdicts owe."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
 from muster.core.dispatcher import workers
+from muster.core.dispatcher.debts import indebted_rows, with_debts
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.messages import Failed
-from muster.core.dispatcher.receipts import indebted_rows, with_verdict
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
-from muster.core.revisions import claim
 from muster.core.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.debts import pay_debts
@@ -34,20 +33,21 @@ class Patrol:
         sessions = await context.sessions_if_known()
         round_ = Round(table, sessions, context.settings.watch, context.clock(), context.zone)
         found = await context.offload(lambda: survey(context.base, round_, context.owner))
-        indebted = found.indebted
         self._report(context, found)
 
-        due = [f for f in found.findings if f.rule.then not in ("leave", "alert") and f.row.wid not in context.starting]
+        due = [each for each in found.findings if each.is_change and each.row.wid not in context.starting]
         await asyncio.gather(*(_apart(context, finding.row, _act(context, finding, found)) for finding in due))
+
+        indebted = found.indebted
         if due:
             after = await context.read()
             indebted = await context.offload(lambda: indebted_rows(after))
         ours = [row for row in indebted if context.owner(row) != "other"]
-        paid = await asyncio.gather(*(_apart(context, r, pay_debts(context, r, found.deliverables)) for r in ours))
-        await context.ledger.commit(*filter(None, paid))
+        payments = [_apart(context, row, pay_debts(context, row, found.deliverables)) for row in ours]
+        await context.ledger.commit(*filter(None, await asyncio.gather(*payments)))
 
     def _report(self, context: Context, found: Survey) -> None:
-        worries = [f"{f.row.wid} stays {f.row.status}: {f.worry}" for f in found.findings if f.worry]
+        worries = [f"{each.row.wid} stays {each.row.status}: {each.worry}" for each in found.findings if each.worry]
         worries += [f"{wid} has several rows, so it gets no verdict" for wid in found.duplicates]
         context.alert(*(worry for worry in worries if worry not in self._alerted))
         if found.foreign != self._foreign:
@@ -65,35 +65,33 @@ async def _apart(context: Context, row: Row, work: Awaitable[T]) -> T | None:
 
 
 async def _act(context: Context, finding: Finding, found: Survey) -> None:
-    wid = finding.row.wid
-    if finding.rule.then == "retry":
-        await _retry(context, finding.row, found.sidecars[wid])
-    elif finding.rule.then == "promote":
-        sess = {"sess": finding.session}
-        await _change(context, finding, lambda row: after_event(with_tokens(row, sess), "start", context.clock()))
-        context.log(f"{wid} RUNNING: reconciled with the session {finding.session or '(none)'}")
-    else:
+    if finding.is_verdict:
         await _give_verdict(context, finding)
+    elif finding.rule.then == "promote":
+        await _promote(context, finding.row, finding.session)
+    else:
+        await _retry(context, finding.row, found.sidecars[finding.row.wid])
 
 
-async def _change(context: Context, finding: Finding, edit: Callable[[Row], Row]) -> None:
-    def claim_and_edit(row: Row) -> Row:
-        return edit(claim(row, context.me, context.clock()))
+async def _promote(context: Context, row: Row, session: str) -> None:
+    def edit(row: Row) -> Row:
+        return after_event(with_tokens(context.claimed(row), {"sess": session}), "start", context.clock())
 
-    await context.write(finding.row, claim_and_edit if finding.has_dead_owner else edit)
+    await context.write(row, edit)
+    context.log(f"{row.wid} RUNNING: reconciled with the session {session or '(none)'}")
 
 
 async def _give_verdict(context: Context, finding: Finding) -> None:
-    base, wid, event = context.base, finding.row.wid, finding.rule.then
-    told_itself = finding.deliverable.outcome != "none" and base.has_marker(wid, workers.OWN_RECEIPT)
-    marked = base.has_sidecar(wid, ".autoDelete")
+    base, wid = context.base, finding.row.wid
+    told_itself = finding.deliverable.outcome != "none" and base.deliveries.has_marker(wid, workers.OWN_RECEIPT)
+    marked = base.sidecars.has(wid, ".autoDelete")
 
     def edit(row: Row) -> Row:
-        now, watch = context.clock(), context.settings.watch
-        return with_verdict(row, event, finding.reason, now, watch, told_itself=told_itself, marked=marked)
+        row = finding.close(context.claimed(row), context.clock())
+        return with_debts(row, context.settings.watch, told_itself=told_itself, marked=marked)
 
-    await _change(context, finding, edit)
-    if event == "finish":
+    await context.write(finding.row, edit)
+    if finding.rule.then == "finish":
         context.log(f"{wid} DONE: {finding.deliverable.name or 'it reported to the inbox'}")
     else:
         context.alert(f"{wid} FAILED: {finding.reason}")
@@ -108,11 +106,8 @@ async def _retry(context: Context, row: Row, sidecars: dict[str, str]) -> None:
     retries = row.tokens["retries"]
 
     def count_it() -> None:
-        errors = context.base.write_sidecars(row.wid, {".retries": retries})
+        errors = context.base.sidecars.write(row.wid, {".retries": retries})
         context.alert(f"{row.wid} has no deliverable, and gets retry {retries}", *(f"{row.wid}: {e}" for e in errors))
 
-    def fail(row: Row, reason: str) -> Row:
-        return with_verdict(row, "fail", reason, context.clock(), context.settings.watch)
-
     with suppress(Failed):  # which is in the row and the logs
-        await launch(context, workers.remembered(row, sidecars, context.settings), row, count_it, fail)
+        await launch(context, workers.remembered(row, sidecars, context.settings), row, count_it, is_retry=True)

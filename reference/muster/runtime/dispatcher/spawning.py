@@ -8,15 +8,15 @@ import msgspec
 
 from muster.core import wids
 from muster.core.dispatcher import workers
+from muster.core.dispatcher.debts import is_deliverable_to, with_debts
 from muster.core.dispatcher.messages import Failed, Spawn, SpawnByRoute, Spawned
-from muster.core.dispatcher.receipts import is_deliverable_to
 from muster.core.dispatcher.workers import Worker
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.text import is_word
-from muster.runtime.dispatcher.base import lies_under
 from muster.runtime.dispatcher.context import Context
+from muster.runtime.dispatcher.sidecars import lies_under
 
 
 async def spawn(context: Context, order: Spawn, caller: str | None) -> Spawned:
@@ -28,10 +28,7 @@ async def spawn(context: Context, order: Spawn, caller: str | None) -> Spawned:
             raise workers.why_taken(await context.read(), order.wid, refusal) from None
         raise
 
-    def fail(row: Row, reason: str) -> Row:
-        return after_event(row, "fail", context.clock(), reason)
-
-    spawned = await launch(context, worker, row, lambda: _prepare(context, worker), fail)
+    spawned = await launch(context, worker, row, lambda: _prepare(context, worker), is_retry=False)
     return msgspec.structs.replace(spawned, source_session=caller)
 
 
@@ -40,7 +37,7 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
     wids.require_safe(wid)  # whether it is taken is settled under the lock
     if isinstance(order, SpawnByRoute) and not order.brief:
         path = order.brief_file or f"{base.workspaces}/{wid}/.brief"
-        order = msgspec.structs.replace(order, brief=base.read_brief(path, settings.brief_roots))
+        order = msgspec.structs.replace(order, brief=base.sidecars.read_brief(path, settings.brief_roots))
     worker = workers.ordered(order, caller, settings)
 
     if (place := worker.workspace) and (roots := settings.workspace_roots) is not None:
@@ -48,17 +45,17 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
         if not (is_absolute and lies_under(os.path.realpath(place), roots)):
             raise Refusal("bad-input", "the workspace must be an absolute path inside workspaceRoots")
 
-    old = base.left_by(wid)
+    old = base.deliveries.left_by(wid)
     if old.outcome == "unknown":
         raise Failed("validate", "disk-failed", f"cannot tell whether {wid!r} was used before: {old.reason}")
-    if old.outcome != "none" or any(base.has_marker(wid, marker) for marker in workers.MARKERS):
+    if old.outcome != "none" or any(base.deliveries.has_marker(wid, marker) for marker in workers.MARKERS):
         raise Refusal("wid-taken", f"an earlier worker {wid!r} has left results, and a wid is never used twice")
     return worker
 
 
 def _prepare(context: Context, worker: Worker) -> None:
     wid, texts = worker.wid, workers.first_sidecars(worker, context.settings)
-    errors = context.base.write_sidecars(wid, texts, remove_others=True)
+    errors = context.base.sidecars.write(wid, texts, remove_others=True)
     context.alert(*(f"{wid}: a sidecar was not written: {error}" for error in errors))
     with suppress(OSError):
         context.base.results.mkdir(exist_ok=True)
@@ -69,9 +66,9 @@ def _prepare(context: Context, worker: Worker) -> None:
 
 
 async def launch(
-    context: Context, worker: Worker, row: Row, write_sidecars: Callable[[], None], fail: Callable[[Row, str], Row]
+    context: Context, worker: Worker, row: Row, write_sidecars: Callable[[], None], *, is_retry: bool
 ) -> Spawned:
-    """Takes a PROVISIONING row to RUNNING, or else to what `fail` makes of it."""
+    """Takes a PROVISIONING row to RUNNING, or else to FAILED. Then a retry owes a receipt, as it has no caller."""
     attempt = _Attempt(context, row)
     context.starting.add(row.wid)
     try:
@@ -83,7 +80,7 @@ async def launch(
         reason = f"{failed.step}: {failed}"
         context.alert(f"{row.wid} FAILED at {reason}")
         with suppress(Refusal):
-            await attempt.record(lambda row: fail(row, reason))
+            await attempt.fail(reason, owes_receipt=is_retry)
         raise
     except Refusal as refusal:
         context.alert(f"{row.wid}: {refusal}, so its new session {attempt.session} is given up")
@@ -124,6 +121,13 @@ class _Attempt:
 
     async def record(self, edit: Callable[[Row], Row]) -> None:
         self.row = await self.context.write(self.row, edit, owe=True)
+
+    async def fail(self, reason: str, owes_receipt: bool) -> None:
+        def edit(row: Row) -> Row:
+            row = after_event(row, "fail", self.context.clock(), reason)
+            return with_debts(row, self.context.settings.watch) if owes_receipt else row
+
+        await self.record(edit)
 
     async def give_up(self) -> None:
         if self.is_prompted:

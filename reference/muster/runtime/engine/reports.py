@@ -10,6 +10,14 @@ from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.files import replace_file
 
 
+def write_report(results: Path, row: Row, brief: str, reply: str, error: str | None) -> str:
+    """Blocks until the whole file is in place, and returns its name. Raises `OSError` if it cannot be."""
+    name = receipts.report_name(row)
+    results.mkdir(parents=True, exist_ok=True)
+    replace_file(results / name, receipts.report(row, brief, reply, error).encode())
+    return name
+
+
 class Reporter:
     def __init__(self, results: Path, sessions: Sessions, mailbox: Mailbox) -> None:
         self.results = results
@@ -17,11 +25,7 @@ class Reporter:
         self._mailbox = mailbox
 
     def write_report(self, row: Row, brief: str, reply: str, error: str | None) -> str:
-        """Blocks until the whole file is in place, and returns its name. Raises `OSError` if it cannot be."""
-        name = receipts.report_name(row)
-        self.results.mkdir(parents=True, exist_ok=True)
-        replace_file(self.results / name, receipts.report(row, brief, reply, error).encode())
-        return name
+        return write_report(self.results, row, brief, reply, error)
 
     def send_receipt(self, row: Row, reason: str = "", report: str = "", reply: str = "") -> None:
         """Tells the recipient that a terminal row names, if any. Raises `Refusal` if it cannot be reached."""

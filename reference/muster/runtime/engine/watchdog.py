@@ -89,7 +89,7 @@ class Watchdog:
     async def _carry_out(self, decisions: list[Decision]) -> list[Decision]:
         """Saves all the changes in one write. Returns the decisions that still hold."""
         engine, now = self._engine, self._engine.clock()
-        actions = [decision for decision in decisions if decision.is_verdict or decision.rule.then == "retry"]
+        actions = [decision for decision in decisions if decision.is_change]
         results = await engine.ledger.commit(*(self._revision(action, now) for action in actions))
         overtaken = set()
         for action, result in zip(actions, results, strict=True):

@@ -13,7 +13,7 @@ from muster.core.text import well_formed
 from muster.runtime.clock import wall_clock
 from muster.runtime.dispatcher import Dispatcher, Wording
 from muster.runtime.dispatcher.http import application, listening
-from muster.runtime.files import replace_file
+from muster.runtime.engine.reports import write_report
 from muster.runtime.server.access import announced
 from muster.runtime.server.desk import Desk
 from muster.runtime.server.host import ProcessHost
@@ -60,9 +60,7 @@ class Server:
         base = self._dispatcher.base
         try:
             if row := (await self._dispatcher.ledger.read()).find(seat.wid):
-                base.results.mkdir(exist_ok=True)
-                report = receipts.report(row, brief, reply, error).encode()
-                await asyncio.to_thread(replace_file, base.results / receipts.report_name(row), report)
+                await asyncio.to_thread(write_report, base.results, row, brief, reply, error)
         except (OSError, Refusal) as trouble:
             base.alerts_log.write(wall_clock(), f"{seat.wid}: its report was not written: {trouble}")
         finally:

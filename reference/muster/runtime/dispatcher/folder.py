@@ -1,0 +1,18 @@
+"""What is where in the folder that `workerBase` names."""
+
+from pathlib import Path
+
+from muster.runtime.dispatcher.deliveries import INBOX, Deliveries
+from muster.runtime.dispatcher.sidecars import Sidecars
+from muster.runtime.logs import Log
+
+
+class BaseFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.table = self.path / "registry.tsv"
+        self.results = self.path / "results"
+        self.workspaces = self.path / "workspaces"
+        self.sidecars = Sidecars(self.workspaces)
+        self.deliveries = Deliveries(self.results, self.path / INBOX)
+        self.watcher_log, self.alerts_log = Log(self.path / "watcher.log"), Log(self.path / "alerts.log")
