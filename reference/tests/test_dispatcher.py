@@ -162,6 +162,16 @@ def test_the_real_timer_gives_a_verdict(run, dispatcher, host):
     assert "WORKER_W1_AUTO_DONE" in run(scenario())
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="its disks take only UTF-8 names")
+def test_a_report_whose_name_is_not_utf8_still_gets_its_receipt(run, dispatcher, host):
+    run(spawn(dispatcher))
+    (dispatcher.base.results / os.fsdecode("W1-café.md".encode("latin-1"))).write_text("Done.")
+    host.running["session-1"] = False
+    run(dispatcher.patrol())
+    assert "results/W1-caf?.md" in host.receipts.get_nowait()
+    assert (row(dispatcher).status, row(dispatcher).get("notify")) == ("DONE", None)
+
+
 def test_a_turn_that_outruns_its_spawn_is_still_judged(run, dispatcher, host):
     usual = host.prompt
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from muster.core.deliverables import HEADER_BYTES, NOTHING, Deliverable, read_report, reports_by_wid, weigh
 from muster.core.table import Table
+from muster.core.text import well_formed
 from muster.core.wids import is_safe
 
 
@@ -26,16 +27,16 @@ def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict
 
 
 def _read(folder: Path, name: str) -> Deliverable:
-    path = f"{folder}/{name}"
+    path, shown = f"{folder}/{name}", well_formed(name)  # a name on disk need not be UTF-8, and a receipt must be
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return NOTHING
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe put there just now must not block us
         try:
-            return read_report(name, os.read(descriptor, HEADER_BYTES))
+            return read_report(shown, os.read(descriptor, HEADER_BYTES))
         finally:
             os.close(descriptor)
     except FileNotFoundError:
         return NOTHING
     except OSError as error:
-        return Deliverable("unknown", name, str(error))
+        return Deliverable("unknown", shown, str(error))

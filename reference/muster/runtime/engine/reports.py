@@ -5,7 +5,6 @@ from pathlib import Path
 from muster.core.engine import receipts
 from muster.core.engine.sessions import Sessions
 from muster.core.row import Row
-from muster.core.text import well_formed
 from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.files import replace_file
 
@@ -30,6 +29,6 @@ class Reporter:
     def send_receipt(self, row: Row, reason: str = "", report: str = "", reply: str = "") -> None:
         """Tells the recipient that a terminal row names, if any. Raises `Refusal` if it cannot be reached."""
         if recipient := row.get("report_to"):
-            path = well_formed(f"{self.results.name}/{report}") if report else ""
+            path = f"{self.results.name}/{report}" if report else ""
             message = Message(receipts.receipt(row, reason, path, reply), row.wid, is_receipt=True)
             self._mailbox.send(self._sessions.resolve(recipient).id, message)
