@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from muster import parse_table
-from muster.runtime.server import host
+from muster.runtime.server import access, host
 from muster.runtime.server.seat import Program
 
 # A worker that runs its brief as a script, so that each test can say how it behaves.
@@ -102,6 +102,27 @@ def test_the_session_that_is_forgotten_is_the_one_that_finished_first(tmp_path, 
         return older in sessions.seats, newer in sessions.seats
 
     assert asyncio.run(scenario()) == (True, False)
+
+
+def test_a_session_that_still_waits_for_its_brief_is_not_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "REMEMBERED", 0)
+
+    async def scenario():
+        sessions = host.ProcessHost(tmp_path, Program(["cat"]), ["standard"], 3, lambda *_: asyncio.sleep(0))
+        waiting, given_up = [(await sessions.create(None, None, None)).session for _ in range(2)]
+        await sessions.archive(given_up)
+        await sessions.create(None, None, None)
+        return waiting in sessions.seats, given_up in sessions.seats
+
+    assert asyncio.run(scenario()) == (True, False)
+
+
+@pytest.mark.parametrize("text", ["[]", '{"pid": "7", "inst": "", "url": ""}', '{"pid": 7, "inst": 7, "url": ""}'])
+def test_a_stray_file_among_the_servers_addresses_is_passed_over(tmp_path, text):
+    (tmp_path / "servers").mkdir()
+    (tmp_path / "servers/notes.json").write_text(text)
+    with access.announced(tmp_path, "here"):
+        assert access.live_servers(tmp_path) == {os.getpid(): "here"}
 
 
 def test_a_bad_worker_fails_alone_with_the_reason_in_its_row(serve):

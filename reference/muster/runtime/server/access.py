@@ -1,6 +1,5 @@
 """How an operator finds a running server, and proves the right to use it."""
 
-import json
 import os
 import secrets
 import stat
@@ -8,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
+
+from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.runtime import processes
 from muster.runtime.files import replace_file, temporary_beside, write_all
@@ -47,16 +49,25 @@ def _usable_token(text: str, source: str) -> str:
     return token
 
 
+class _Announcement(msgspec.Struct):
+    pid: int
+    inst: str
+    url: str
+
+    def liveness(self) -> Liveness:
+        return processes.liveness(Process(self.pid, self.inst))
+
+
 @contextmanager
 def announced(base: Path, url: str) -> Iterator[None]:
     """Leaves this server's address in the folder while it runs, and clears away those of dead ones."""
     me, folder = processes.this_process(), base / "servers"
     folder.mkdir(exist_ok=True)
-    for file, server, _ in _announcements(base):
-        if processes.liveness(server) == "dead":
+    for file, server in _announcements(base):
+        if server.liveness() == "dead":
             file.unlink(missing_ok=True)
     file = folder / f"{me.pid}-{secrets.token_hex(4)}.json"
-    replace_file(file, json.dumps({"pid": me.pid, "inst": me.inst, "url": url}).encode(), durable=False)
+    replace_file(file, msgspec.json.encode(_Announcement(me.pid, me.inst, url)), durable=False)
     try:
         yield
     finally:
@@ -65,11 +76,10 @@ def announced(base: Path, url: str) -> Iterator[None]:
 
 def live_servers(base: Path) -> dict[int, str]:
     """Addresses by pid. A dead server's port may be a stranger's by now, and must not be sent the token."""
-    return {server.pid: url for _, server, url in _announcements(base) if processes.liveness(server) == "alive"}
+    return {server.pid: server.url for _, server in _announcements(base) if server.liveness() == "alive"}
 
 
-def _announcements(base: Path) -> Iterator[tuple[Path, Process, str]]:
+def _announcements(base: Path) -> Iterator[tuple[Path, _Announcement]]:
     for file in sorted(base.glob("servers/*.json")):
-        with suppress(OSError, ValueError, LookupError):
-            said = json.loads(file.read_bytes())
-            yield file, Process(said["pid"], said["inst"]), said["url"]
+        with suppress(OSError, ValueError):
+            yield file, msgspec.json.decode(file.read_bytes(), type=_Announcement)

@@ -86,8 +86,10 @@ class ProcessHost:
             raise LookupError(f"there is no session {session}")
         self._archive.mkdir(exist_ok=True)
         (self._archive / session).touch()
-        if (seat := self.seats.get(session)) and not seat.driver:
-            self._end_process(seat)
+        if seat := self.seats.get(session):
+            seat.is_archived = True
+            if not seat.driver:
+                self._end_process(seat)
 
     async def presets(self) -> list[Preset]:
         return [Preset(name=name, is_default=name == self._presets[0]) for name in self._presets]
@@ -218,9 +220,10 @@ class ProcessHost:
             seat.handle.stop()
 
     def _forget_the_oldest(self) -> None:
-        finished = [seat for seat in self.seats.values() if not (seat.driver or seat.has_process)]
+        finished = [seat for seat in self.seats.values() if seat.is_finished]
         for seat in finished[: max(0, len(finished) - REMEMBERED)]:
-            self._sessions.remove(self.seats.pop(seat.id).id)
+            del self.seats[seat.id]
+            self._sessions.remove(seat.id)
 
     def _require_preset(self, preset: str) -> None:
         if preset not in self._presets:

@@ -49,7 +49,7 @@ class Seat:
         self.preset = preset
         self.wid = self.title = self.reply = ""
         self.model: dict[str, str] = {}
-        self.is_prompted = self.is_concluded = False
+        self.is_prompted = self.is_concluded = self.is_archived = False
         self.driver: asyncio.Future[None] | None = None
         self.handle: WorkerHandle | None = None
         self._usage = Usage()
@@ -58,6 +58,11 @@ class Seat:
     @property
     def has_process(self) -> bool:
         return self.handle is not None and self.handle.state not in (State.STOPPING, State.STOPPED, State.FAILED)
+
+    @property
+    def is_finished(self) -> bool:
+        """A blank seat is not, unless its spawn has given it up."""
+        return (self.is_prompted or self.is_archived) and not (self.driver or self.has_process)
 
     def listed(self) -> Session:
         # Only the first turn is the task. Later ones must not hold up its verdict.
