@@ -20,7 +20,11 @@ class Holder(NamedTuple):
 
 
 def lock_content(me: Process, now: int, nonce: str, keeps_flock: bool) -> bytes:
-    token = filter(None, [nonce, me.inst and f"inst={me.inst}", "flock" * keeps_flock])
+    token = [nonce]
+    if me.inst:
+        token.append(f"inst={me.inst}")
+    if keeps_flock:
+        token.append("flock")
     return f"{me.pid}\t{now}\t{','.join(token)}\n".encode()
 
 
@@ -31,7 +35,7 @@ def holder_of(content: bytes) -> Holder | None:
     if pid is None:
         return None
     fields = text.partition("\n")[0].removesuffix("\r").split("\t")
-    _, *marks = "".join(fields[2:3]).split(",")
+    marks = fields[2].split(",")[1:] if len(fields) > 2 else []  # what follows the nonce
     inst = next((mark.removeprefix("inst=") for mark in marks if mark.startswith(f"inst={pid}:")), "")
     return Holder(Process(pid, inst), "flock" in marks)
 

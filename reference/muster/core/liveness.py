@@ -30,11 +30,9 @@ def identify(pid: int, here: Place | None, start: str) -> Process:
 
 def judge_liveness(process: Process, here: Place | None, probe: Probe) -> Liveness:
     place, start = _locate(process.inst, here)
+    compared = "same" if start == probe.start else "differs"
     rule = decision_table("liveness").decide(
-        place=place,
-        probe=probe.answer,
-        zombie=probe.is_zombie,
-        start="unknown" if not (start and probe.start) else "same" if start == probe.start else "differs",
+        place=place, probe=probe.answer, zombie=probe.is_zombie, start=compared if start and probe.start else "unknown"
     )
     return cast(Liveness, rule.then)
 

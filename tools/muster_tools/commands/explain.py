@@ -124,24 +124,21 @@ def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
         elif finding := actual.get(row.wid):
             yield _judged(finding, supposed.get(row.wid))
         elif owner(row) != "other":
-            yield Explanation(
-                row.wid, row.status, Verdict("leave", "duplicate", "REG-37"), {}, ["which row is current"]
-            )
+            yield _unjudged(row, "duplicate", "REG-37", "which row is current")
         else:
             process = owner_of(row)
             unknown = f"whether process {process.pid} is alive" if process else "who owns the row"
-            yield Explanation(row.wid, row.status, Verdict("leave", "not-ours", "DSP-22"), {}, [unknown])
+            yield _unjudged(row, "not-ours", "DSP-22", unknown)
+
+
+def _unjudged(row: Row, rule: str, requirement: str, unknown: str) -> Explanation:
+    return Explanation(row.wid, row.status, Verdict("leave", rule, requirement), unknown=[unknown])
 
 
 def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
-    row, evidence, deliverable, process = (
-        finding.row,
-        dict(finding.evidence),
-        finding.deliverable,
-        owner_of(finding.row),
-    )
+    row, deliverable, process = finding.row, finding.deliverable, owner_of(finding.row)
     assert process, "a row with no owner is not judged"
-    evidence |= {"owner": "dead" if finding.has_dead_owner else "alive", "pid": str(process.pid)}
+    evidence = {**finding.evidence, "owner": "dead" if finding.has_dead_owner else "alive", "pid": str(process.pid)}
     if supposed and "retry" in evidence:
         evidence["retry"] = supposed.evidence["retry"]  # only that one has looked at the sidecars
     if deliverable.name:

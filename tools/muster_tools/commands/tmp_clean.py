@@ -87,12 +87,18 @@ def _tree(top: Path) -> Iterator[tuple[str, os.stat_result]]:
 
 @click.command()
 @click.argument(
-    "folder", metavar="[DIR]", envvar="TMPDIR", default="/tmp", type=click.Path(True, False, path_type=Path)
+    "folder",
+    metavar="[DIR]",
+    envvar="TMPDIR",
+    default="/tmp",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
 )
 @click.option("--apply", "is_real", is_flag=True, help="Remove the folders. Without it, they are only listed.")
 @click.option("--all", "show_all", is_flag=True, help="Also list what is kept, and why. No more is removed.")
 @click.option("--min-age-hours", type=click.FloatRange(0), default=24, show_default=True, metavar="HOURS")
-@click.option("--keep", multiple=True, type=click.Path(True, path_type=Path), help="Spare this path. Repeatable.")
+@click.option(
+    "--keep", multiple=True, type=click.Path(exists=True, path_type=Path), help="Spare this path. Repeatable."
+)
 def command(folder: Path, is_real: bool, show_all: bool, min_age_hours: float, keep: tuple[Path, ...]) -> None:
     """Remove old folders that test runs have left in DIR, by default $TMPDIR or /tmp.
 
@@ -117,7 +123,9 @@ def _handle(cleaner: Cleaner, path: Path, is_real: bool) -> tuple[str, str | Non
     seen = path.lstat()
     if stat.S_ISREG(seen.st_mode):
         return "left", "it is a file, and only folders are removed"
-    if reason := cleaner.why_keep(path) if stat.S_ISDIR(seen.st_mode) else "it is a link, or not a folder":
+    if not stat.S_ISDIR(seen.st_mode):
+        return "kept", "it is a link, or not a folder"
+    if reason := cleaner.why_keep(path):
         return "kept", reason
     if not is_real:
         return "would remove", None
@@ -125,4 +133,4 @@ def _handle(cleaner: Cleaner, path: Path, is_real: bool) -> tuple[str, str | Non
         reason = cleaner.remove(path, seen)
     except (OSError, RecursionError) as error:
         return "failed", getattr(error, "strerror", None) or str(error)
-    return "left" if reason else "removed", reason
+    return ("left", reason) if reason else ("removed", None)

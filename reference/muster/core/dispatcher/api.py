@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
 from typing import NamedTuple
 
@@ -80,7 +79,10 @@ def _digest(token: str) -> bytes:
 
 
 def _is_loopback(peer: str | None) -> bool:
-    with suppress(ValueError):
+    try:
         address = ip_address(peer or "")
-        return ((address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address).is_loopback
-    return False
+    except ValueError:
+        return False
+    if isinstance(address, IPv6Address) and address.ipv4_mapped:
+        return address.ipv4_mapped.is_loopback
+    return address.is_loopback

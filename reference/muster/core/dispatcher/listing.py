@@ -19,7 +19,7 @@ def domain_of(row: Row) -> str | None:
 
 
 def is_deleted(row: Row) -> bool:
-    return "deleted=" in row.extra and row.get("deleted") is not None
+    return "deleted=" in row.extra and row.get("deleted") is not None  # the first test is the quicker
 
 
 def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: Roster, zone: tzinfo) -> list[Row]:
@@ -28,7 +28,7 @@ def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: 
     else:
         rows = [row for row in table.rows_mentioning(f"={caller}") if domain_of(row) == caller] if caller else []
     if not wanted.include_dead:
-        rows = [row for row in rows if state_of(row, sessions, False) == "running"]
+        rows = [row for row in rows if state_of(row, sessions, is_own=False) == "running"]
 
     @cache
     def newest_first(stamp: str) -> float:

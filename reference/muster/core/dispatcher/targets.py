@@ -36,7 +36,8 @@ def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | Non
     wids = {row.wid for row in table.rows_mentioning(f"sess={session}") if row.get("sess") == session}
     if len(wids) > 1:
         raise Refusal("forbidden", f"several rows name the session {session!r}: {', '.join(sorted(wids))}")
-    return row_named(table, wids.pop()) if wids else None, session
+    row = row_named(table, wids.pop()) if wids else None
+    return row, session
 
 
 def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: str | None, settings: Settings) -> None:

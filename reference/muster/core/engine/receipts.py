@@ -10,6 +10,8 @@ from muster.core.text import fold, is_blank
 REPLY_LIMIT = 200
 HINT = "Your last answer is reported for you when this turn ends, so you need not send it to anyone."
 
+_VERDICT_WORDS = {Status.DONE: "OK", Status.FAILED: "ERR"}
+
 
 def opening(brief: str, report_to: str | None) -> str:
     """The text of the brief turn."""
@@ -30,11 +32,11 @@ def report(row: Row, brief: str, reply: str, error: str | None) -> str:
 
 def receipt(row: Row, reason: str = "", report_path: str = "", reply: str = "") -> str:
     """The line that tells of a verdict. It is made from the terminal row, and so cannot contradict it."""
-    words = [f"WORKER_{fold(row.wid)}_{row.status}", {Status.DONE: "OK", Status.FAILED: "ERR"}.get(row.status)]
+    words = [f"WORKER_{fold(row.wid)}_{row.status}", _VERDICT_WORDS.get(row.status)]
     words.append(fold(reason, REASON_LIMIT, " "))
     if report_path:
         words.append(f"(report: {fold(report_path, joiner=' ')})")
     if not is_blank(reply):
         answer = fold(reply, REPLY_LIMIT + 1, " ")
-        words.append(f"答复: {answer[:REPLY_LIMIT]}{'…' * (len(answer) > REPLY_LIMIT)}")
+        words.append(f"答复: {answer[:REPLY_LIMIT]}{'…' if len(answer) > REPLY_LIMIT else ''}")
     return " ".join(filter(None, words))

@@ -1,7 +1,7 @@
 """The dispatcher: its operations, its settings and its timer."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cache
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
+from muster.core.revisions import Revision
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning
@@ -44,9 +45,7 @@ class Dispatcher:
         self._store = FileStore(self.base.table)
         self._adopt(settings)
         self.errands = Errands()
-        self.ledger = Ledger(
-            self._store, self.errands, self._warn, lambda _, why: self._warn(f"a change is lost: {why}")
-        )
+        self.ledger = Ledger(self._store, self.errands, self._warn, self._lost)
         self.me = me or processes.this_process()
         self._host, self._clock, self._liveness = host, clock, liveness
         self._wording, self._wait_for_round = wording, wait_for_round
@@ -80,7 +79,8 @@ class Dispatcher:
             self._set_timer()
 
     def _adopt(self, settings: Settings) -> None:
-        self._zone, self.settings, lock = zone_named(settings.time_zone), settings, settings.registry_lock
+        self._zone = zone_named(settings.time_zone)  # which may refuse, so it comes first
+        self.settings, lock = settings, settings.registry_lock
         self._store.settings = LockSettings(lock.stale_ms, lock.timeout_ms, lock.poll_ms)
 
     def _context(self) -> Context:
@@ -101,6 +101,9 @@ class Dispatcher:
     def _warn(self, event: str) -> None:
         self._context().alert(event)
 
+    def _lost(self, _: Revision, refusal: Refusal) -> None:
+        self._warn(f"a change is lost: {refusal}")
+
     # The patrol
 
     async def patrol(self) -> None:
@@ -115,7 +118,7 @@ class Dispatcher:
     def _ask_for_round(self) -> asyncio.Task[None]:
         """All who ask during one round share the next."""
         if self._next_round is None:
-            self._next_round = self._in_background(self._round)
+            self._next_round = self._in_background(self._round())
         return self._next_round
 
     async def _round(self) -> None:
@@ -129,15 +132,15 @@ class Dispatcher:
     def _set_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self._in_background(self._tick) if self.settings.watch.enabled else None
+        self._timer = self._in_background(self._tick()) if self.settings.watch.enabled else None
 
     async def _tick(self) -> None:
         while True:
             await self._wait_for_round(self.settings.watch.interval_ms / 1000)
             self._ask_for_round()
 
-    def _in_background(self, work: Callable[[], Any]) -> asyncio.Task[None]:
-        task: asyncio.Task[None] = asyncio.create_task(work())
+    def _in_background(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task

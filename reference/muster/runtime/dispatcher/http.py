@@ -36,15 +36,13 @@ def application(dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None
         settings = dispatcher.settings
         prefix = settings.route_prefix.rstrip("/")
         routes = {route.method: route for route in handlers if prefix + route.path == request.path}
-        route = routes.get(request.method)
         try:
             if not any(route.is_public for route in routes.values()):
                 api.check_access(request.method, request.headers, request.remote, settings)
-            if route is None:
-                code, problem = (
-                    ("bad-method", f"takes {' or '.join(routes)}") if routes else ("not-found", "is no route")
-                )
-                raise Refusal(code, f"{request.path[:200]} {problem}")
+            if not routes:
+                raise Refusal("not-found", f"{request.path[:200]} is no route")
+            if (route := routes.get(request.method)) is None:
+                raise Refusal("bad-method", f"{request.path[:200]} takes {' or '.join(routes)}")
             given = await _body(request) if route.method == "POST" else dict(request.query)
             return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
         except Refusal as refusal:

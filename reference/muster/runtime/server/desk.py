@@ -3,9 +3,7 @@
 import asyncio
 import codecs
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
 from typing import Any
 
 import msgspec
@@ -65,17 +63,17 @@ class Desk:
         self._host.send(self._host.seat(mail.wid), mail.text)
         return m.Answer()
 
-    async def _approve(self, decision: routes.Decision) -> m.Answer:
-        handle, turn = self._in_turn(decision.wid)
-        handle.approve(turn, decision.approval_id)
+    async def _approve(self, answer: routes.PlanAnswer) -> m.Answer:
+        handle, turn = self._in_turn(answer.wid)
+        handle.approve(turn, answer.approval_id)
         return m.Answer()
 
-    async def _reject(self, decision: routes.Decision) -> m.Answer:
-        handle, turn = self._in_turn(decision.wid)
-        handle.reject(turn, decision.approval_id, decision.feedback)
+    async def _reject(self, answer: routes.PlanAnswer) -> m.Answer:
+        handle, turn = self._in_turn(answer.wid)
+        handle.reject(turn, answer.approval_id, answer.feedback)
         return m.Answer()
 
-    async def _cancel(self, worker: routes.Worker) -> routes.Cancelled:
+    async def _cancel(self, worker: routes.OneWorker) -> routes.Cancelled:
         seat = self._host.seat(worker.wid)
         if seat.driver and seat.handle:
             await seat.handle.ready()
@@ -101,20 +99,20 @@ class Desk:
 
         return routes.Receipts(receipts=await asyncio.to_thread(read))
 
-    async def _output(self, place: routes.Place) -> routes.Output:
+    async def _output(self, wanted: routes.OutputFrom) -> routes.Output:
         try:
-            seat = self._host.seat(place.wid)
+            seat = self._host.seat(wanted.wid)
             session, is_busy = seat.id, seat.driver is not None
         except Refusal:
-            session, is_busy = targets.session_named(await self._dispatcher.ledger.read(), place.wid), False
+            session, is_busy = targets.session_named(await self._dispatcher.ledger.read(), wanted.wid), False
         if (log := self._host.log_of(session)) is None:
-            raise Refusal("not-found", f"the session of {place.wid} has been deleted")
+            raise Refusal("not-found", f"the session of {wanted.wid} has been deleted")
         data = b""
         with suppress(FileNotFoundError), log.open("rb") as file:
-            file.seek(int(place.offset))
+            file.seek(int(wanted.offset))
             data = file.read(_OUTPUT_BYTES)
         text, used = codecs.utf_8_decode(data, "replace", False)  # half a character waits for its other half
-        return routes.Output(text=text, offset=int(place.offset) + used, busy=is_busy or len(data) == _OUTPUT_BYTES)
+        return routes.Output(text=text, offset=int(wanted.offset) + used, busy=is_busy or len(data) == _OUTPUT_BYTES)
 
 
 def _require_room_in_a_frame(text: str) -> None:
@@ -122,14 +120,15 @@ def _require_room_in_a_frame(text: str) -> None:
         raise Refusal("too-large", f"a turn's text may have {_TEXT_BYTES:,} bytes at most, written as JSON")
 
 
-def _as_conflict(handler: Handler) -> Callable[[Any], Any]:
+def _as_conflict(handler: Handler) -> Handler:
     """The supervisor and the mailbox have codes of their own. To a client, each means "not in this state"."""
 
-    @wraps(handler)
     async def handle(arguments: Any) -> m.Answer:
         try:
             return await handler(arguments)
         except Refusal as refusal:
-            raise refusal if refusal.code in ("not-found", "too-large") else Refusal("busy", str(refusal)) from None
+            if refusal.code in ("not-found", "too-large"):
+                raise
+            raise Refusal("busy", str(refusal)) from None
 
     return handle

@@ -40,7 +40,7 @@ class ProcessHost:
         self._mailbox = Mailbox(_MAILBOX_CAP)
         self._supervisor = Supervisor(_TIMING)
         self._errands = Errands()
-        self._awaited: list[str] = []
+        self._awaited: list[str] = []  # the wids that hold a place, and have no turn yet
         self._queue: dict[str, Seat] = {}  # those with a receipt to read, and no place yet
 
     # What a dispatcher needs
@@ -52,7 +52,8 @@ class ProcessHost:
 
     async def create(self, workspace_id: str | None, cwd: str | None, preset: str | None) -> Created:
         """With no workspace, a worker runs where the server was started, so that relative paths keep working."""
-        self._require_preset(preset := preset or self._presets[0])
+        preset = preset or self._presets[0]
+        self._require_preset(preset)
         self._forget_the_oldest()
         name = self._sessions.new_id()
         (self._root / name).mkdir(0o700, parents=True)
@@ -89,7 +90,7 @@ class ProcessHost:
         if seat := self.seats.get(session):
             seat.is_archived = True
             if not seat.driver:
-                self._end_process(seat)
+                seat.end_process()
 
     async def presets(self) -> list[Preset]:
         return [Preset(name=name, is_default=name == self._presets[0]) for name in self._presets]
@@ -194,7 +195,7 @@ class ProcessHost:
                     self._make_room()
                 outcome = await seat.run_turn(message.content, self._program, self._supervisor)
                 if not self._program.keeps_history:
-                    self._end_process(seat)
+                    seat.end_process()
                 if not seat.is_concluded:
                     await self._conclude(seat, message.content, outcome)
         finally:
@@ -213,11 +214,7 @@ class ProcessHost:
         alive = [seat for seat in self.seats.values() if seat.has_process]
         idle = [seat for seat in alive if not seat.driver]
         for seat in idle[: max(0, len(alive) + 1 - self._cap)]:
-            self._end_process(seat)
-
-    def _end_process(self, seat: Seat) -> None:
-        if seat.handle:
-            seat.handle.stop()
+            seat.end_process()
 
     def _forget_the_oldest(self) -> None:
         finished = [seat for seat in self.seats.values() if seat.is_finished]

@@ -27,15 +27,15 @@ class Workers(m.Answer, frozen=True, kw_only=True):
     approvals: list[Waiting]
 
 
-class Worker(m.Arguments, frozen=True):
+class OneWorker(m.Arguments, frozen=True):
     wid: str
 
 
-class Mail(Worker, frozen=True):
+class Mail(OneWorker, frozen=True):
     text: str
 
 
-class Decision(Worker, frozen=True):
+class PlanAnswer(OneWorker, frozen=True):
     approval_id: str
     feedback: str = ""
 
@@ -52,7 +52,7 @@ class Receipts(m.Answer, frozen=True, kw_only=True):
     receipts: list[str]
 
 
-class Place(Worker, frozen=True):
+class OutputFrom(OneWorker, frozen=True):
     offset: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,15}\Z")] = "0"
 
 
@@ -67,8 +67,8 @@ class Output(m.Answer, frozen=True, kw_only=True):
 WORKERS = Route("GET", "/workers", "Lists the workers, and the approvals that they wait for.", Listing, Workers)
 DELETE = Route("POST", "/delete", "Ends a worker, and removes its session.", m.Delete, m.Deleted)
 MESSAGE = Route("POST", "/message", "Gives a worker one more turn.", Mail, m.Answer)
-APPROVE = Route("POST", "/approve", "Approves a plan.", Decision, m.Answer)
-REJECT = Route("POST", "/reject", "Rejects a plan, with feedback.", Decision, m.Answer)
-CANCEL = Route("POST", "/cancel", "Cancels a worker's turn.", Worker, Cancelled)
+APPROVE = Route("POST", "/approve", "Approves a plan.", PlanAnswer, m.Answer)
+REJECT = Route("POST", "/reject", "Rejects a plan, with feedback.", PlanAnswer, m.Answer)
+CANCEL = Route("POST", "/cancel", "Cancels a worker's turn.", OneWorker, Cancelled)
 RECEIPTS = Route("GET", "/receipts", "Reads the receipts, or one worker's.", AnyWorker, Receipts)
-OUTPUT = Route("GET", "/output", "Reads what a worker has printed.", Place, Output)
+OUTPUT = Route("GET", "/output", "Reads what a worker has printed.", OutputFrom, Output)

@@ -90,6 +90,10 @@ class Seat:
         self._log(f"\n[turn {outcome.kind}] {outcome.text}\n")
         return outcome
 
+    def end_process(self) -> None:
+        if self.handle:
+            self.handle.stop()
+
     def _take_commands_reply(self) -> Outcome:
         reply = self._reply_file.read_bytes().decode(errors="replace")
         self._reply_file.unlink()

@@ -57,9 +57,9 @@ class Listener:
             peer.close()
 
     def _has_token(self, message: Message) -> bool:
-        return isinstance(message, Ready) and secrets.compare_digest(
-            message.payload.token.encode(), self.token.encode()
-        )
+        if not isinstance(message, Ready):
+            return False
+        return secrets.compare_digest(message.payload.token.encode(), self.token.encode())
 
     def _drop_peers(self) -> None:
         while self._peers:

@@ -19,7 +19,8 @@ class View:
         self._news = asyncio.Event()
 
     def show(self, event: Display) -> None:
-        self.dropped += len(self._events) == self._events.maxlen
+        if len(self._events) == self._events.maxlen:
+            self.dropped += 1
         self._events.append(event)
         self._news.set()
 
