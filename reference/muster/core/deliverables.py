@@ -6,8 +6,6 @@ from typing import Literal
 
 import msgspec
 
-from muster.core.text import fold
-
 Delivery = Literal["ok", "failed", "none", "unknown"]
 
 HEADER_BYTES = 8192
@@ -38,10 +36,6 @@ def reports_by_wid(names: Iterable[str], wids: Iterable[str]) -> dict[str, list[
         if stem:
             found.setdefault(stem, []).append(name)
     return found
-
-
-def status_line(error: str | None) -> str:
-    return "- status: OK" if error is None else f"- status: ERR: {fold(error, joiner=' ')}"
 
 
 def read_report(name: str, head: bytes) -> Deliverable:

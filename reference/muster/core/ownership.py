@@ -19,7 +19,9 @@ class Process(msgspec.Struct, frozen=True):
 
 def owner_of(row: Row) -> Process | None:
     """The process to probe for this row, or None if that is unknown."""
-    pid = _agreed_pid(row, "proc" if any(row.values("proc")) else "pid")
+    procs = row.values("proc")
+    claims = set(procs if any(procs) else row.values("pid"))
+    pid = parse_pid(claims.pop()) if len(claims) == 1 else None
     return None if pid is None else Process(pid, _inst(row, pid))
 
 
@@ -35,11 +37,6 @@ def is_own(row: Row, me: Process) -> bool:
 
 def own_rows(table: Table, me: Process) -> list[Row]:
     return [row for row in table.rows_mentioning(f"proc={me.pid}") if is_own(row, me)]
-
-
-def _agreed_pid(row: Row, key: str) -> int | None:
-    values = set(row.values(key))
-    return parse_pid(values.pop()) if len(values) == 1 else None
 
 
 def _inst(row: Row, pid: int) -> str:

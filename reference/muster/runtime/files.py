@@ -13,6 +13,7 @@ from muster.core.numbers import parse_pid
 from muster.core.table import Table
 
 MAX_TABLE_BYTES = 512 << 20
+PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, and a FIFO does not hang us
 
 _STEM_BYTES = 224  # leaves room for the suffix in a name of 255 bytes
 
@@ -56,7 +57,9 @@ def replace_file(
         last_check()
         os.replace(file.name, path)
     if durable:
-        _sync_folder(os.path.dirname(path) or ".")
+        # The change is visible already, so an error here must not be reported as a change that was not made.
+        with suppress(OSError), opened(os.path.dirname(path) or ".", os.O_RDONLY) as descriptor:
+            os.fsync(descriptor)
 
 
 @contextmanager
@@ -71,6 +74,15 @@ def temporary_beside(path: str, mode: int) -> Iterator[FileIO]:
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+@contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -115,13 +127,3 @@ def _inherit(descriptor: int, old: os.stat_result) -> None:
             os.fchown(descriptor, owner, old.st_gid)
             break
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-
-
-def _sync_folder(folder: str) -> None:
-    # The change is visible already, so an error here must not be reported as a change that was not made.
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -24,7 +24,7 @@ class _Commit(NamedTuple):
 class Ledger:
     """A change that cannot be saved is owed: it counts as made, and goes with every write until one succeeds.
 
-    If the table has moved on by then, the disk wins, and `on_lost` is told.
+    If the table has moved on by then, the disk wins, and `on_lost` gets the row as it was judged.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class Ledger:
         store: Store,
         errands: Errands,
         warn: Callable[[str], None],
-        on_lost: Callable[[Revision, Refusal], None],
+        on_lost: Callable[[Row], None] = lambda _: None,
     ) -> None:
         self.trouble: str | None = None  # why the last write failed
         self._store = store
@@ -97,7 +97,8 @@ class Ledger:
         in_order = iter(results)
         for revision in owed:
             if isinstance(result := next(in_order), Refusal):
-                self._on_lost(revision, result)
+                self._warn(f"an unsaved change to {revision.judged.wid} was dropped: {result}")
+                self._on_lost(revision.judged)
         for commit in commits:
             own = list(islice(in_order, len(commit.revisions)))
             if not commit.results.done():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from muster.core.holders import Flock, lock_content
 from muster.runtime.clock import wall_clock
-from muster.runtime.files import blaming, temporary_beside, write_all
+from muster.runtime.files import PLAIN, blaming, opened, temporary_beside, write_all
 from muster.runtime.processes import this_process
 
 _CONTENT_BYTES = 4096
@@ -31,7 +31,7 @@ class Draft(NamedTuple):
 
 def look(name: str) -> Sighting | None:
     try:
-        with _opened(name) as descriptor:
+        with opened(name, PLAIN) as descriptor:
             return Sighting(os.read(descriptor, _CONTENT_BYTES), os.fstat(descriptor).st_mtime_ns)
     except FileNotFoundError:
         return None
@@ -46,7 +46,7 @@ def age_ms(seen: Sighting) -> int:
 
 def flock_state(name: str) -> Flock:
     try:
-        with _opened(name) as descriptor:
+        with opened(name, PLAIN) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         return "held"
@@ -84,12 +84,3 @@ def publish(draft: Draft, name: str) -> bool:
 def remove(name: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(name)
-
-
-@contextmanager
-def _opened(name: str) -> Iterator[int]:
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

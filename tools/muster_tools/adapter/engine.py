@@ -4,11 +4,10 @@ import asyncio
 import os
 from typing import Any
 
-from muster.core.engine.recovery import SWITCH
 from muster.core.ownership import Process
 from muster.runtime import processes
 from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog
-from muster.runtime.engine.recovery import recover
+from muster.runtime.engine.recovery import SWITCH, recover
 from muster.runtime.store import FileStore, LockSettings, MemoryStore
 from muster_conformance.profiles.engine import messages as m
 from muster_tools.adapter.clock import ManualClock

@@ -1,6 +1,5 @@
 """The words of a report and of a receipt."""
 
-from muster.core.deliverables import status_line
 from muster.core.edits import REASON_LIMIT
 from muster.core.names import file_name
 from muster.core.numbers import parse_count
@@ -24,7 +23,7 @@ def report_name(row: Row) -> str:
 
 def report(row: Row, brief: str, reply: str, error: str | None) -> str:
     """The status comes before anything that a user or an agent wrote, so nothing can forge it."""
-    status = status_line(None if error is None else fold(error, REASON_LIMIT, " "))
+    status = "- status: OK" if error is None else f"- status: ERR: {fold(error, REASON_LIMIT, ' ').rstrip()}"
     header = f"# Worker {row.wid}\n\n{status}\n- started_at: {row.started_at}\n"
     ending = f"## Reply\n\n{reply}" if error is None else f"## Error\n\n{error}"
     return f"{header}\n## Brief\n\n{brief}\n\n{ending}\n"

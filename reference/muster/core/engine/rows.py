@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from muster.core import tokens
 from muster.core.edits import after_event, with_tokens
@@ -19,12 +19,11 @@ from muster.core.wids import require_safe
 BRIEF_TOKEN_LIMIT = 60
 
 
-class Identity:
+class Identity(NamedTuple):
     """Who an engine is. One process may run an engine for each of several hosts."""
 
-    def __init__(self, process: Process, host: str | None) -> None:
-        self.process = process
-        self.host = host
+    process: Process
+    host: str | None
 
     def may_hold(self, row: Row) -> bool:
         return row.get("host") in (None, self.host)
@@ -77,6 +76,13 @@ def adoptable(table: Table, me: Identity, sessions: Sessions, is_alive: Callable
         return bool(owner and not me.owns(row) and is_alive(owner))
 
     return [row for row in rows if me.may_hold(row) and uses[row.get("sess")] == 1 and not is_in_use_elsewhere(row)]
+
+
+def abandoned(table: Table, me: Identity, is_dead: Callable[[Process], bool]) -> list[Row]:
+    """The RUNNING rows of this host whose owner is proved dead."""
+    running = [row for row in table.rows if row.status is Status.RUNNING]
+    foreign = [row for row in running if me.may_hold(row) and not me.owns(row)]
+    return [row for row in foreign if (owner := owner_of(row)) and is_dead(owner)]
 
 
 def session_of(row: Row) -> Session:

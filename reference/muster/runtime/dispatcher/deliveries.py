@@ -10,12 +10,10 @@ from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher.inbox import who_delivered
 from muster.core.table import Table
 from muster.core.wids import is_safe
-from muster.runtime.files import size_of_regular
+from muster.runtime.files import PLAIN, size_of_regular
 from muster.runtime.results import find_deliverables
 
 INBOX = "coplanner/mailbox/coordinator/inbox.jsonl"
-
-_MARKER_FLAGS = os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Deliveries:
@@ -32,7 +30,7 @@ class Deliveries:
         if is_safe(wid):
             if not os.path.isdir(self._results):
                 self._results.mkdir(exist_ok=True)
-            os.close(os.open(f"{self._results}/{wid}{suffix}", _MARKER_FLAGS, 0o666))
+            os.close(os.open(f"{self._results}/{wid}{suffix}", PLAIN | os.O_CREAT, 0o666))
 
     def left_by(self, wid: str) -> Deliverable:
         """What an earlier worker of this wid delivered."""

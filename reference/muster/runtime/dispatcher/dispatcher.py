@@ -12,7 +12,6 @@ from muster.core.dispatcher.wording import Wording
 from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning
@@ -45,7 +44,7 @@ class Dispatcher:
         self._store = FileStore(self.base.table)
         self._adopt(settings)
         self.errands = Errands()
-        self.ledger = Ledger(self._store, self.errands, self._warn, self._lost)
+        self.ledger = Ledger(self._store, self.errands, lambda event: self._context().alert(event))
         self.me = me or processes.this_process()
         self._host, self._clock, self._liveness = host, clock, liveness
         self._wording, self._wait_for_round = wording, wait_for_round
@@ -97,12 +96,6 @@ class Dispatcher:
             errands=self.errands,
             starting=self._starting,
         )
-
-    def _warn(self, event: str) -> None:
-        self._context().alert(event)
-
-    def _lost(self, _: Revision, refusal: Refusal) -> None:
-        self._warn(f"a change is lost: {refusal}")
 
     # The patrol
 

@@ -12,10 +12,9 @@ from muster.core.dispatcher.targets import is_inside
 from muster.core.dispatcher.workers import SIDECARS
 from muster.core.refusal import Refusal
 from muster.core.wids import is_safe
-from muster.runtime.files import replace_file, size_of_regular
+from muster.runtime.files import PLAIN, opened, replace_file, size_of_regular
 
 _MAX_SIDECAR_BYTES = 256 << 20
-_PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, and a FIFO does not hang us
 _NOT_THERE = errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR
 
 
@@ -26,7 +25,7 @@ class Sidecars:
     def read(self, wid: str) -> dict[str, str]:
         """Those that exist. Raises `OSError` or `UnicodeError` if one exists and cannot be read."""
         found = {}
-        with _unless_missing(), self._opened(wid) as folder:
+        with _unless_missing(), opened(self._folder_of(wid), PLAIN | os.O_DIRECTORY) as folder:
             for name in SIDECARS:
                 with _unless_missing():
                     data = _read_regular(name, folder)
@@ -67,7 +66,7 @@ class Sidecars:
         return errors
 
     def remove(self, wid: str) -> None:
-        with _unless_missing(), self._opened(wid) as folder:
+        with _unless_missing(), opened(self._folder_of(wid), PLAIN | os.O_DIRECTORY) as folder:
             for name in SIDECARS:
                 with _unless_missing():
                     os.unlink(name, dir_fd=folder)
@@ -90,14 +89,6 @@ class Sidecars:
             raise FileNotFoundError(errno.ENOENT, "an unsafe wid has no sidecars")
         return f"{self._workspaces}/{wid}"
 
-    @contextmanager
-    def _opened(self, wid: str) -> Iterator[int]:
-        folder = os.open(self._folder_of(wid), _PLAIN | os.O_DIRECTORY)
-        try:
-            yield folder
-        finally:
-            os.close(folder)
-
 
 def lies_under(real_path: str, roots: Iterable[str]) -> bool:
     return any(is_inside(real_path + "/", os.path.realpath(root)) for root in roots)
@@ -108,7 +99,7 @@ def _line(data: bytes) -> str:
 
 
 def _read_regular(path: str, folder: int | None = None, limit: int = _MAX_SIDECAR_BYTES) -> bytes:
-    descriptor = os.open(path, _PLAIN, dir_fd=folder)
+    descriptor = os.open(path, PLAIN, dir_fd=folder)
     try:
         if (size := size_of_regular(descriptor, path)) > limit:
             raise OSError(errno.EFBIG, f"it has over {limit:,} bytes", path)

@@ -79,8 +79,13 @@ async def launch(
             await context.is_stopped(attempt.session)  # the prompt may have arrived all the same
         reason = f"{failed.step}: {failed}"
         context.alert(f"{row.wid} FAILED at {reason}")
+
+        def fail(row: Row) -> Row:
+            row = after_event(row, "fail", context.clock(), reason)
+            return with_debts(row, context.settings.watch) if is_retry else row
+
         with suppress(Refusal):
-            await attempt.fail(reason, owes_receipt=is_retry)
+            await attempt.record(fail)
         raise
     except Refusal as refusal:
         context.alert(f"{row.wid}: {refusal}, so its new session {attempt.session} is given up")
@@ -121,13 +126,6 @@ class _Attempt:
 
     async def record(self, edit: Callable[[Row], Row]) -> None:
         self.row = await self.context.write(self.row, edit, owe=True)
-
-    async def fail(self, reason: str, owes_receipt: bool) -> None:
-        def edit(row: Row) -> Row:
-            row = after_event(row, "fail", self.context.clock(), reason)
-            return with_debts(row, self.context.settings.watch) if owes_receipt else row
-
-        await self.record(edit)
 
     async def give_up(self) -> None:
         if self.is_prompted:

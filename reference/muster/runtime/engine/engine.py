@@ -68,6 +68,9 @@ class Engine:
         for address in host or "", prefix:
             if not is_word(address):
                 raise Refusal("bad-value", f"{address!r} goes into rows as an address, so it cannot hold whitespace")
+        if store is None:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            store = FileStore(Path(folder, "registry.tsv").absolute())
         self.agent = agent
         self.clock = clock
         self.liveness = liveness
@@ -75,9 +78,9 @@ class Engine:
         self.sessions = Sessions(prefix)
         self.mailbox = Mailbox(mailbox_cap)
         self.errands = Errands()
-        self.ledger = Ledger(store or _table_in(Path(folder)), self.errands, self.alert, self._lost)
+        self.ledger = Ledger(store, self.errands, self.alert, self.dismiss)
         self.reporter = Reporter(Path(folder, "results").absolute(), self.sessions, self.mailbox)
-        self.drivers = Drivers(self.mailbox, self._driver_exited, self.alert)
+        self.drivers = Drivers(self.mailbox, self.stop_driver, self.alert)
         self.attempts: dict[str, Attempt] = {}  # by session id
         self.inherited: set[str] = set()
         self.is_released = False
@@ -105,7 +108,8 @@ class Engine:
 
     async def spawn(self, task: Spawn) -> Session:
         """Returns once the row is saved, or owed. The brief turn runs in the background."""
-        self.require_open()
+        if self.is_released:
+            raise Refusal("released", "registry released")
         session_id, is_driven = self.sessions.new_id(), self.agent is not None
         row = rows.new_row(task, session_id, is_driven, self.me, self.clock())
         attempt = self.attempts[session_id] = Attempt(task, row, is_attended=True)
@@ -148,10 +152,6 @@ class Engine:
         if self.ledger.trouble:
             self.alert(f"changes were not saved before shutdown: {self.ledger.trouble}")
         await self.drivers.ended(SHUTDOWN_PATIENCE)
-
-    def require_open(self) -> None:
-        if self.is_released:
-            raise Refusal("released", "registry released")
 
     # For the watchdog and for recovery
 
@@ -226,9 +226,6 @@ class Engine:
             attempt.is_decided = True
             self.errands.start(self._close(attempt, "fail", reason))
 
-    def _driver_exited(self, session_id: str) -> None:
-        self._abandon(session_id, "driver-exited: stopped")
-
     async def _close(self, attempt: Attempt, event: str, reason: str, report: str = "", reply: str = "") -> None:
         [result] = await self._finalize([attempt.row], event, reason, report, reply)
         self.attempts.pop(attempt.row.get("sess") or "", None)
@@ -261,13 +258,3 @@ class Engine:
             if isinstance(result, Row):
                 self.announce(result, reason, report, reply)
         return results
-
-    def _lost(self, revision: Revision, refusal: Refusal) -> None:
-        """While a change waited in memory, another process got there first."""
-        self.alert(f"an unsaved change to {revision.judged.wid} was dropped: {refusal}")
-        self.dismiss(revision.judged)
-
-
-def _table_in(folder: Path) -> Store:
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileStore(folder.absolute() / "registry.tsv")

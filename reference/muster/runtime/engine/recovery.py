@@ -6,26 +6,29 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from muster.core.engine import recovery
+from muster.core.deliverables import Deliverable
+from muster.core.engine.rows import abandoned
 from muster.core.revisions import Revision, claim
 from muster.core.row import Row
-from muster.core.verdicts import Decision
+from muster.core.verdicts import Decision, judge
 from muster.runtime.results import find_deliverables
 
 if TYPE_CHECKING:
     from muster.runtime.engine.engine import Engine
 
+SWITCH = "CELESTEA_WORKER_RECOVER"
+
 
 async def recover(engine: "Engine", environment: Mapping[str, str] = os.environ) -> list[str]:
     """Does nothing unless the environment asks for it. Returns the audit lines, which are also alerts."""
-    return await engine.errands.start(_recover(engine)) if recovery.is_on(environment) else []
+    return await engine.errands.start(_recover(engine)) if environment.get(SWITCH) == "1" else []
 
 
 async def _recover(engine: "Engine") -> list[str]:
     table, liveness, now = await engine.ledger.read(), cache(engine.liveness), engine.clock()
-    rows = recovery.abandoned(table, engine.me, lambda owner: liveness(owner) == "dead")
+    rows = abandoned(table, engine.me, lambda owner: liveness(owner) == "dead")
     found = await asyncio.to_thread(find_deliverables, engine.reporter.results, table, [row.wid for row in rows])
-    decisions = [recovery.decide(row, found[row.wid]) for row in rows]
+    decisions = [_decide(row, found[row.wid]) for row in rows]
     engine.alert(*(f"not recovered: {decision}" for decision in decisions if not decision.is_verdict))
     verdicts = [decision for decision in decisions if decision.is_verdict]
 
@@ -40,3 +43,9 @@ async def _recover(engine: "Engine") -> list[str]:
             audit.append(f"worker_recovered {result.wid} {result.status} by the rule {decision.rule.name}")
     engine.alert(*audit)
     return audit
+
+
+def _decide(row: Row, deliverable: Deliverable) -> Decision:
+    """Sessions and briefs died with their process, so neither age nor a retry can matter."""
+    rule = judge("dead", "absent", deliverable.outcome, age="unknown", retry="no-brief", recovering=True)
+    return Decision(row, rule, deliverable)

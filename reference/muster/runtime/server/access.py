@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from muster.core.liveness import Liveness
 from muster.core.ownership import Process
 from muster.runtime import processes
 from muster.runtime.files import replace_file, temporary_beside, write_all
@@ -49,13 +48,8 @@ def _usable_token(text: str, source: str) -> str:
     return token
 
 
-class _Announcement(msgspec.Struct):
-    pid: int
-    inst: str
+class _Announcement(Process, frozen=True, kw_only=True):
     url: str
-
-    def liveness(self) -> Liveness:
-        return processes.liveness(Process(self.pid, self.inst))
 
 
 @contextmanager
@@ -64,10 +58,10 @@ def announced(base: Path, url: str) -> Iterator[None]:
     me, folder = processes.this_process(), base / "servers"
     folder.mkdir(exist_ok=True)
     for file, server in _announcements(base):
-        if server.liveness() == "dead":
+        if processes.liveness(server) == "dead":
             file.unlink(missing_ok=True)
     file = folder / f"{me.pid}-{secrets.token_hex(4)}.json"
-    replace_file(file, msgspec.json.encode(_Announcement(me.pid, me.inst, url)), durable=False)
+    replace_file(file, msgspec.json.encode(_Announcement(me.pid, me.inst, url=url)), durable=False)
     try:
         yield
     finally:
@@ -76,7 +70,7 @@ def announced(base: Path, url: str) -> Iterator[None]:
 
 def live_servers(base: Path) -> dict[int, str]:
     """Addresses by pid. A dead server's port may be a stranger's by now, and must not be sent the token."""
-    return {server.pid: server.url for _, server in _announcements(base) if server.liveness() == "alive"}
+    return {server.pid: server.url for _, server in _announcements(base) if processes.liveness(server) == "alive"}
 
 
 def _announcements(base: Path) -> Iterator[tuple[Path, _Announcement]]:
