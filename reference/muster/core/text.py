@@ -17,7 +17,7 @@ def fold(text: str, limit: int | None = None, joiner: str = "-") -> str:
 
 
 def is_blank(text: str) -> bool:
-    return not (fold(text[:64]) or fold(text))  # the start of most texts settles it
+    return not (fold(text[:64], joiner="") or fold(text, joiner=""))  # the start of most texts settles it
 
 
 def is_word(text: str) -> bool:
