@@ -20,10 +20,10 @@ import msgspec
 
 from muster_conformance.errors import AdapterBroke
 from muster_conformance.protocol import VERSION, Call, Greeting, Reply
-from muster_conformance.text import shorten, show_bytes, show_lines, visible
+from muster_conformance.text import shorten, show_bytes, visible
 
 _MAX_LINE_BYTES = 64 << 20
-_STDERR_BYTES = 4096
+_STDERR_BYTES = 1 << 16
 _AWAKE_SECONDS = 0.0003
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -104,7 +104,7 @@ class Adapter:
     def take_stderr(self) -> str:
         """The end of what was printed there since the last call."""
         tail, self._stderr = self._stderr, b""
-        return show_lines(tail.decode(errors="replace").splitlines()[-12:]) if tail else ""
+        return tail.decode(errors="replace")
 
     def signal(self, number: int) -> None:
         """Signals the adapter's process group. Its leader is not yet reaped, so the id is still ours."""

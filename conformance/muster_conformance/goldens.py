@@ -50,7 +50,7 @@ def _lines(step: dict[str, Any]) -> list[str]:
 def from_table(file: Path) -> Fixture:
     """Golden cases for a user's own table. They ask only what the spec fixes, so any correct port passes."""
     from muster_conformance.fuzz.corpus import read_sample
-    from muster_conformance.profiles.registry.reading import Reading
+    from muster_conformance.profiles.registry.fuzz.reading import Reading
 
     data = read_sample(file).to_bytes()
     reading = Reading(data)

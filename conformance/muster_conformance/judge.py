@@ -1,16 +1,13 @@
 """Runs cases against one adapter, one at a time, and replaces the adapter when it breaks."""
 
-import os
 import re
-import shutil
-import tempfile
 import time
-from itertools import count
 from typing import Any, Self
 
 from muster_conformance.adapter import Adapter
 from muster_conformance.cases import Case
 from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, PortError, Skip, SuiteError
+from muster_conformance.folders import Folders
 from muster_conformance.launcher import Launcher
 from muster_conformance.protocol import Greeting
 from muster_conformance.requirements import requirements
@@ -18,9 +15,6 @@ from muster_conformance.results import Outcome, Result
 from muster_conformance.scene import TABLE, Scene
 from muster_conformance.steps import Step
 from muster_conformance.text import visible
-
-# On a disk, making and removing a case's folder takes longer than the case does.
-_SCRATCH = "/dev/shm" if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) else None
 
 
 class Judge:
@@ -32,15 +26,14 @@ class Judge:
         except AdapterBroke as broke:
             raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
         self.greeting: Greeting = self._adapter.greeting
-        self._root = os.path.realpath(tempfile.mkdtemp(prefix="muster-", dir=_SCRATCH))
-        self._numbers = count()
+        self._folders = Folders()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._adapter.close()
-        shutil.rmtree(self._root, ignore_errors=True)
+        self._folders.close()
 
     def judge(self, case: Case) -> tuple[Result, CaseEnded | None]:
         """The result, and what ended the case early, if anything did."""
@@ -63,9 +56,7 @@ class Judge:
         if not self._adapter.is_running:
             self._adapter = self.launcher.greet(self.launcher.spawn())
         self._adapter.take_stderr()
-        folder = f"{self._root}/{next(self._numbers)}"
-        os.mkdir(folder)
-        scene = Scene(self.launcher, self._adapter, folder, recording)
+        scene = Scene(self.launcher, self._adapter, self._folders, recording)
         try:
             if case.table is not None:
                 scene.write(TABLE, case.table)
@@ -84,7 +75,6 @@ class Judge:
             raise SuiteError(f"case {case.id} is malformed: {error}") from error
         finally:
             scene.close()
-            _remove(folder)
 
     def result(self, case: Case, ending: CaseEnded | None, seconds: float = 0) -> Result:
         return Result(
@@ -127,16 +117,6 @@ def why_skipped(case: Case, greeting: Greeting) -> str | None:
         if (extension := requirements()[name].extension) and extension not in greeting.extensions:
             return f"the adapter does not declare the extension {extension}"
     for need in case.needs:
-        if need not in greeting.capabilities and need not in greeting.extensions:
+        if not greeting.declares(need):
             return f"the adapter does not declare {need} in its reply to hello"
     return None
-
-
-def _remove(folder: str) -> None:
-    """Most cases leave one file or none, and `rmtree` would take as long as the case did."""
-    try:
-        for name in os.listdir(folder):
-            os.unlink(f"{folder}/{name}")
-        os.rmdir(folder)
-    except OSError:
-        shutil.rmtree(folder, ignore_errors=True)

@@ -1,8 +1,8 @@
 """A port's list of the cases that it is known to fail. The list is strict, so it can only tell the truth."""
 
+import fnmatch
 import re
-from collections.abc import Iterable, Sequence
-from fnmatch import filter as matching
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ class Entry(NamedTuple):
     pattern: str
     line: str
 
+    def matches(self, ids: Collection[str]) -> list[str]:
+        return [self.pattern] if self.pattern in ids else fnmatch.filter(ids, self.pattern)
+
 
 def read_known_failures(file: Path) -> list[Entry]:
     try:
@@ -36,9 +39,15 @@ def read_known_failures(file: Path) -> list[Entry]:
     return entries
 
 
-def excuse(result: Result, entries: Iterable[Entry]) -> None:
+def listed_cases(entries: Sequence[Entry], cases: Sequence[Case]) -> dict[str, Entry]:
+    """For each listed case, the first entry that matches it."""
+    ids = _ids_of(cases)
+    return {name: entry for entry in reversed(entries) for name in entry.matches(ids)}
+
+
+def excuse(result: Result, listed: Mapping[str, Entry]) -> None:
     """Turns the outcome of a listed case into xfailed or xpassed."""
-    entry = next((entry for entry in entries if matching([result.id], entry.pattern)), None)
+    entry = listed.get(result.id)
     if entry and result.outcome == "passed":
         result.outcome, result.message = "xpassed", f"passes, but is listed as a failure at {entry.place}"
     elif entry and result.outcome != "skipped":
@@ -47,16 +56,18 @@ def excuse(result: Result, entries: Iterable[Entry]) -> None:
 
 def stale_entries(entries: list[Entry], selected: list[Case], paths: Sequence[Path]) -> list[str]:
     """Complaints about entries that match no case. One for a case outside this run's selection is fine."""
-    ids = [case.id for case in selected]
-    unmatched = [entry for entry in entries if not matching(ids, entry.pattern)]
-    ids = _every_id(paths) if unmatched else []
-    return [
-        f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not matching(ids, entry.pattern)
-    ]
+    ids = _ids_of(selected)
+    unmatched = [entry for entry in entries if not entry.matches(ids)]
+    ids = _every_id(paths) if unmatched else ids
+    return [f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not entry.matches(ids)]
 
 
-def _every_id(paths: Sequence[Path]) -> list[str]:
-    return list({case.id: None for case in load_cases() + (load_cases(paths) if paths else [])})
+def _ids_of(cases: Sequence[Case]) -> Collection[str]:
+    return dict.fromkeys(case.id for case in cases)  # a set that keeps their order
+
+
+def _every_id(paths: Sequence[Path]) -> Collection[str]:
+    return _ids_of(load_cases() + (load_cases(paths) if paths else []))
 
 
 def write_known_failures(file: Path, run: Run, paths: Sequence[Path]) -> None:
@@ -73,7 +84,7 @@ def write_known_failures(file: Path, run: Run, paths: Sequence[Path]) -> None:
         entries = {entry.line: entry for entry in read_known_failures(file)}
         lines, every_id = [], _every_id(paths)
         for line in file.read_text("utf-8-sig").splitlines():
-            covered = matching(every_id, entries[line].pattern) if line in entries else None
+            covered = entries[line].matches(every_id) if line in entries else None
             still_true = [name for name in covered or () if name in failing or name not in ran]
             if covered is None or (covered and still_true == covered):
                 lines.append(line)

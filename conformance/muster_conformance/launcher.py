@@ -7,6 +7,7 @@ from typing import Self
 
 from muster_conformance.adapter import Adapter, Trace
 from muster_conformance.errors import AdapterBroke
+from muster_conformance.text import show_tail
 
 DEFAULT_TIMEOUT = 5.0
 
@@ -35,7 +36,7 @@ class Launcher:
         except AdapterBroke as broke:
             adapter.kill()
             if stderr := adapter.take_stderr():
-                broke.details["adapter's stderr"] = stderr
+                broke.details["adapter's stderr"] = show_tail(stderr)
             raise
         return adapter
 

@@ -106,6 +106,9 @@ class Greeting(Message):
     capabilities: list[str] = []
     extensions: list[str] = []
 
+    def declares(self, name: str) -> bool:
+        return name in self.capabilities or name in self.extensions
+
 
 @request("hello", returns=Greeting)
 class Hello(Message):

@@ -17,9 +17,10 @@ from muster_conformance import patterns, templates
 from muster_conformance.adapter import Adapter, wait_for_any
 from muster_conformance.callbacks import Callbacks
 from muster_conformance.errors import AdapterHung, Mismatch, PortError, SuiteError
+from muster_conformance.folders import Folders
 from muster_conformance.launcher import Launcher
 from muster_conformance.protocol import Call, Operation, Reply, operation
-from muster_conformance.text import show_lines, show_value
+from muster_conformance.text import show_lines, show_tail, show_value
 from muster_conformance.transcript import Transcript
 
 MAIN = "main"
@@ -44,7 +45,10 @@ class Pending(msgspec.Struct):
 
 
 class Scene:
-    def __init__(self, launcher: Launcher, adapter: Adapter, folder: str, recording: dict[int, Any] | None) -> None:
+    def __init__(
+        self, launcher: Launcher, adapter: Adapter, folders: Folders, recording: dict[int, Any] | None
+    ) -> None:
+        folder = folders.take()
         self.launcher = launcher
         self.step = 0
         self.adapters = {MAIN: adapter}
@@ -55,6 +59,7 @@ class Scene:
         self.callbacks = Callbacks(self)
         self.cleanup = ExitStack()
         self._recording = recording or {}
+        self._folders = folders
         self._lent = adapter
         self._needs_reset = False
         self._pending: dict[tuple[Adapter, int], Pending] = {}
@@ -94,11 +99,12 @@ class Scene:
         path = self._inside(name)
         self.remembered[path] = data = self.content(template)
         # A port that is at work may read the file just now, and must not find it empty or half written.
-        draft = f"{self.variables['dir']}.draft" if self._pending and os.path.isfile(path) else path
+        draft = f"{self.variables['dir']}.draft" if self._pending or self._needs_reset else path
         with open(draft, "wb", buffering=0) as file:
             file.write(data)
         if draft != path:
-            shutil.copymode(path, draft)
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
             os.replace(draft, os.path.realpath(path))
         self.transcript.note(f"write {path}", data)
 
@@ -139,10 +145,12 @@ class Scene:
         self.transcript.note(f"kill adapter {name}")
 
     def _introduce(self, name: str) -> None:
-        greeting = self.adapters[name].greeting
-        self.variables[f"{name}.pid"] = greeting.pid
-        if name == MAIN and "pid" not in greeting.capabilities:
-            self.variables["pid"] = greeting.pid
+        self.variables[f"{name}.pid"] = pid = self.adapters[name].greeting.pid
+        if name == MAIN and not self.declares("pid"):
+            self.variables["pid"] = pid
+
+    def declares(self, name: str) -> bool:
+        return self.adapters[MAIN].greeting.declares(name)
 
     def name_of(self, adapter: Adapter) -> str:
         return next((name for name, other in self.adapters.items() if other is adapter), "")
@@ -166,6 +174,7 @@ class Scene:
 
     def finish(self, pending: Pending, patience: float = 0) -> Reply | None:
         """Waits for the reply, for the usual time plus `patience`. None if the suite killed the adapter."""
+        self._folders.prepare()
         seconds = self.launcher.timeout + patience
         if not self.wait_until(lambda: pending.reply is not None or not pending.adapter.is_running, seconds):
             raise AdapterHung(pending.op.name, seconds)
@@ -227,7 +236,7 @@ class Scene:
         details = {"steps": self.transcript.render().replace(self.variables["dir"] + "/", "")}
         for name, adapter in self.adapters.items():
             if stderr := adapter.take_stderr():
-                details["adapter's stderr" if name == MAIN else f"stderr of adapter {name}"] = stderr
+                details["adapter's stderr" if name == MAIN else f"stderr of adapter {name}"] = show_tail(stderr)
         return details
 
     def close(self) -> None:

@@ -33,6 +33,10 @@ def show_lines(lines: list[str]) -> str:
     return "\n".join(visible(shorten(line)) for line in lines)
 
 
+def show_tail(log: str) -> str:
+    return show_lines(log.splitlines()[-12:])
+
+
 def show_bytes(data: bytes) -> str:
     """A file's lines. A byte that is not UTF-8 appears as `<FF>`."""
     return show_lines(data.decode(errors="surrogateescape").removesuffix("\n").split("\n")) or "(empty)"

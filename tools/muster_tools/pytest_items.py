@@ -38,7 +38,7 @@ class Suite:
     def _setting(self, name: str) -> Any:
         return self._config.getoption(f"muster_{name}") or self._config.getini(f"muster_{name}")
 
-    def _select(self) -> tuple[list[Case], list[known_failures.Entry]]:
+    def _select(self) -> tuple[list[Case], dict[str, known_failures.Entry]]:
         only = self._setting("profiles").split()
         if unknown := set(only) - set(profiles.NAMES):
             raise SuiteError(f"{min(unknown)} is not one of the profiles {', '.join(profiles.NAMES)}")
@@ -49,7 +49,7 @@ class Suite:
         known = known_failures.read_known_failures(Path(listed)) if listed else []
         if stale := known_failures.stale_entries(known, cases, paths):
             raise SuiteError("\n".join(stale))
-        return cases, known
+        return cases, known_failures.listed_cases(known, cases)
 
     @pytest.hookimpl(tryfirst=True)  # before -k and -m choose among the items
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:

@@ -68,4 +68,4 @@ class Setting(NamedTuple):
     corpus: list[bytes]
 
     def has(self, name: str) -> bool:
-        return name in self.greeting.capabilities or name in self.greeting.extensions
+        return self.greeting.declares(name)

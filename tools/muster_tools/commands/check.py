@@ -96,8 +96,9 @@ def command(
     run.problems += known_failures.stale_entries(known, cases, paths)
     start = ["muster", "check", *(word for path in paths for word in ("--cases", str(path)))]
     mend = [*(word for name in only for word in ("--profile", name)), "--write-known-failures", str(known_file)]
+    excused = known_failures.listed_cases(known, cases)
     for result in run.cases:
-        known_failures.excuse(result, known)
+        known_failures.excuse(result, excused)
         if result.outcome not in ("passed", "skipped"):
             middle = mend if result.outcome == "xpassed" else ["-k", result.id]
             result.repeat = visible(shlex.join(start + middle + options.as_given(strict, planted, adapter)))

@@ -76,7 +76,7 @@ def command(
 
     lines, seed = read_corpus(corpus), random.randrange(10**9) if seed is None else seed
     if write:
-        from muster_conformance.profiles.registry.samples import write_samples
+        from muster_conformance.profiles.registry.fuzz.samples import write_samples
 
         click.echo(f"wrote {write_samples(write, count, seed, lines)} tables to {write}, with seed {seed}")
         return

@@ -9,7 +9,7 @@ import msgspec
 
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.lock.tracing import Tracer
-from muster_conformance.scene import MAIN, TABLE, Pending, Scene, describe
+from muster_conformance.scene import TABLE, Pending, Scene, describe
 from muster_conformance.text import shorten, show_bytes, visible
 
 ADD, INCREMENT = "lock.add", "lock.increment"
@@ -62,7 +62,7 @@ class History:
     def begin(self, writer: str, op: str, wid: str, timeout_ms: int, **args: Any) -> Write:
         began = time.time()
         pending = self._scene.begin(op, {"wid": wid, "timeout_ms": timeout_ms, **args}, writer)
-        patience_ms = timeout_ms if declares(self._scene, "lock-settings") else _USUAL_TIMEOUT_MS
+        patience_ms = timeout_ms if self._scene.declares("lock-settings") else _USUAL_TIMEOUT_MS
         self.writes.append(Write(writer, wid, pending, patience_ms / 1000, began))
         return self.writes[-1]
 
@@ -146,7 +146,3 @@ class History:
             + visible(shorten(what.replace(folder, ""), 160))
             for when, who, what in events
         )
-
-
-def declares(scene: Scene, capability: str) -> bool:
-    return capability in scene.adapters[MAIN].greeting.capabilities

@@ -10,7 +10,7 @@ from typing import Literal
 
 from muster.core.holders import holder_of
 from muster_conformance.errors import Skip
-from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write, declares
+from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write
 from muster_conformance.profiles.lock.steps.files import LOCK, backdate
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
@@ -89,7 +89,7 @@ class JudgeHistory(Step):
         backdate(scene)
         last = history.begin(MAIN, ADD, "last", _TIMEOUT_MS)
         history.judge()
-        if last.refusal and declares(scene, "lock-file"):
+        if last.refusal and scene.declares("lock-file"):
             history.fail(f"with no other writer at work, a write met {describe(last.pending.reply)}", last)
 
 
@@ -112,7 +112,7 @@ def _pause(scene: Scene, name: str) -> None:
 def _kill(scene: Scene, name: str) -> None:
     victims = [name]
     _end(scene, name)
-    if not declares(scene, "lock-file") or scene.read(LOCK) == b"":
+    if not scene.declares("lock-file") or scene.read(LOCK) == b"":
         # Only age will free this lock, and it may be aged only while nobody can be holding it.
         victims = list(scene.adapters)
         for other in set(victims) - {name}:

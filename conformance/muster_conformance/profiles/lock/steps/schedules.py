@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Allowed, Skip
-from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, declares
+from muster_conformance.profiles.lock.history import ADD, INCREMENT, History
 from muster_conformance.profiles.lock.tracing import OPENS, RENAMES, SYNCS, WRITES, Point, SystemCall, Tracer
 from muster_conformance.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
@@ -49,7 +49,7 @@ class Begin(Step):
         tracer = history.tracers.get(self.on)
         # Behind a writer that we hold, a port may wait for longer than we care to, and is at no fault.
         is_behind = not self.pause and not all(earlier.is_over for earlier in history.writes)
-        may_wait = is_behind and (pause.exists() or not declares(scene, "lock-settings"))
+        may_wait = is_behind and (pause.exists() or not scene.declares("lock-settings"))
         op, args = (INCREMENT, {"pause": str(pause)}) if self.pause else (ADD, {})
         write = history.begin(self.on, op, self.wid, self.timeout_ms, **args)
 

@@ -13,9 +13,9 @@ from muster.core.diagnosis import foreign_format
 from muster.core.stamps import has_aged, parse_stamp
 from muster.core.table import Table
 from muster_conformance.fuzz.targets import Action, Check, Example, Setting, Target, perform, without_each
-from muster_conformance.profiles.registry import inputs
-from muster_conformance.profiles.registry.reading import Reading
-from muster_conformance.profiles.registry.writing import Model
+from muster_conformance.profiles.registry.fuzz import inputs
+from muster_conformance.profiles.registry.fuzz.reading import Reading
+from muster_conformance.profiles.registry.fuzz.writing import Model
 from muster_conformance.scene import CONSTANTS
 from muster_conformance.templates import literal
 

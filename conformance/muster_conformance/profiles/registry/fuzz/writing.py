@@ -14,12 +14,12 @@ from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.table import Table
 from muster.core.text import fold
+from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Check
-from muster_conformance.profiles.registry.reading import Reading
+from muster_conformance.profiles.registry.fuzz.reading import Reading
 from muster_conformance.scene import CONSTANTS
 from muster_conformance.templates import literal, literals
 
-_NOW: int = CONSTANTS["now"]
 _WRITTEN_NOW = {"$any": ["${stamp}", {"$regex": "[0-9-]{10}_[0-9:]{8}"}]}
 # In the order in which the core looks. Whatever it would have found later may apply as well.
 _REFUSALS = {
@@ -37,9 +37,9 @@ _NOT_WHITESPACE_CONTROLS = re.compile("[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")
 _NEEDS = {"start": "provisioning", "retry": "provisioning", "stop": "stop"}
 
 
-class Model:
+class Model(Draft):
     def __init__(self, data: bytes) -> None:
-        self.checks: list[Check] = []
+        super().__init__()
         self._reading = Reading(data)
         self._table = self._reading.table
         self._features = self._reading.features - {"REG-13"}  # for a change, repeated wids are REG-37's
@@ -52,7 +52,7 @@ class Model:
         )
         if is_plain or not wid or re.search("[\t\n]", wid):
             args = {"wid": wid, "pid": pid, "tokens": values}
-            change = lambda table: edits.add_row(table, wid, values, Process(pid), _NOW)  # noqa: E731
+            change = lambda table: edits.add_row(table, wid, values, Process(pid), NOW)  # noqa: E731
             if self._request("add", args, "REG-31", change, values):
                 self._observe(wid, "REG-31", values, {})
 
@@ -67,7 +67,7 @@ class Model:
 
     def move(self, pid: int, wid: str, event: str, reason: str) -> None:
         args = {"wid": wid, "pid": pid, "event": event, "reason": reason}
-        change = lambda table: edits.move_row(table, wid, event, Process(pid), _NOW, reason)  # noqa: E731
+        change = lambda table: edits.move_row(table, wid, event, Process(pid), NOW, reason)  # noqa: E731
         if not self._is_certain(wid) or not self._request("move", args, "REG-38", change, {}):
             return
         rule, fixed = "REG-38", dict[str, Any]()

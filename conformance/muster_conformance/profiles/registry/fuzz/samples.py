@@ -6,8 +6,8 @@ from pathlib import Path
 
 from muster.core.diagnosis import is_blank
 from muster_conformance.fuzz.drawing import Enough, explore
-from muster_conformance.profiles.registry import inputs
-from muster_conformance.profiles.registry.reading import Reading
+from muster_conformance.profiles.registry.fuzz import inputs
+from muster_conformance.profiles.registry.fuzz.reading import Reading
 
 
 def write_samples(folder: Path, wanted: int, seed: int, corpus: list[bytes]) -> int:
