@@ -206,6 +206,8 @@ class Adapter:
         elif descriptor == self._errors.fileno():
             self._show("!", chunk)
             self._stderr = (self._stderr + chunk)[-_STDERR_BYTES:]
+        elif len(self._partial_line) + len(chunk.partition(b"\n")[0]) > _MAX_LINE_BYTES:
+            raise AdapterBroke(f"the adapter printed over {_MAX_LINE_BYTES >> 20} MiB with no LF")
         else:
             self._partial_line += chunk
             if b"\n" in chunk:
@@ -213,8 +215,6 @@ class Adapter:
                 self._show("<", *lines)
                 self._lines += lines
                 self._partial_line[:] = rest
-            elif len(self._partial_line) > _MAX_LINE_BYTES:
-                raise AdapterBroke(f"the adapter printed over {_MAX_LINE_BYTES >> 20} MiB with no LF")
 
 
 def wait_for_any(adapters: Iterable[Adapter], deadline: float) -> bool:

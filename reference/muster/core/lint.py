@@ -34,14 +34,22 @@ def lint(table: Table) -> Iterator[Finding]:
     first_lines: dict[str, int] = {}
     for number, line, row in table.numbered():
         if row is None:
-            if not diagnosis.is_blank(line):
-                yield Finding(number, UNREADABLE, f"not a row: {diagnosis.why_unreadable(line)}")
+            yield from _unless_blank(number, line)
             continue
         first = first_lines.setdefault(row.wid, number)
         if first != number:
             yield Finding(number, "REG-13", f"wid {row.wid!r} already has a row, on line {first}")
         for requirement, message in _problems(row):
             yield Finding(number, requirement, message)
+
+
+def unreadable_lines(table: Table) -> list[Finding]:
+    return [finding for number, line, row in table.numbered() if not row for finding in _unless_blank(number, line)]
+
+
+def _unless_blank(number: int, line: bytes) -> Iterator[Finding]:
+    if line and not diagnosis.is_blank(line):
+        yield Finding(number, UNREADABLE, f"not a row: {diagnosis.why_unreadable(line)}")
 
 
 def _problems(row: Row) -> _Problems:

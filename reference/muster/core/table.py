@@ -57,7 +57,9 @@ class Table:
         return [row for page in self._pages(needle) for row in page.only(needle).rows()]
 
     def rows_of(self, wid: str) -> list[Row]:
-        return [row for row in self.rows_mentioning(wid) if row.wid == wid]
+        needle = wid.encode(errors="surrogatepass")
+        lines = chain.from_iterable(self._data[start:end].split(b"\n") for start, end in self._spans(needle))
+        return Page(b"\n".join([line for line in lines if _wid_of(line) == needle])).rows()
 
     def find(self, wid: str) -> Row | None:
         """The row of a wid; of several, the last."""
@@ -83,7 +85,7 @@ class Table:
         for start, end in self._spans(rows[0].wid.encode() if len(rows) == 1 else b""):
             lines = self._data[start:end].split(b"\n")
             for index, line in enumerate(lines):
-                if row := new_rows.get(line.partition(b"\t")[0].strip(b" ")):
+                if row := new_rows.get(_wid_of(line)):
                     lines[index] = rewritten(line, row)
             if (page := b"\n".join(lines)) != self._data[start:end]:
                 pieces += data[kept_from:start], page
@@ -103,6 +105,10 @@ class Table:
             if data.rfind(needle, start, end) >= 0:
                 yield start, end
             start = end
+
+
+def _wid_of(line: bytes) -> bytes:
+    return line.partition(b"\t")[0].strip(b" ")
 
 
 def parse_table(data: bytes) -> Table:

@@ -15,7 +15,7 @@ from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
-from muster.core.lint import UNREADABLE, lint
+from muster.core.lint import unreadable_lines
 from muster.core.ownership import owner_of
 from muster.core.refusal import Refusal
 from muster.core.row import Row
@@ -88,7 +88,7 @@ def command(
         if not table.rows:
             click.echo("The table has no rows.")
     sys.stdout.flush()
-    unreadable = [format_finding(file, finding) for finding in lint(table) if finding.requirement == UNREADABLE]
+    unreadable = [format_finding(file, finding) for finding in unreadable_lines(table)]
     sys.stderr.writelines(unreadable)
     sys.exit(bool(unreadable))
 
