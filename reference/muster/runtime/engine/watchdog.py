@@ -9,7 +9,7 @@ from muster.core.engine import rows
 from muster.core.numbers import parse_count
 from muster.core.revisions import Revision
 from muster.core.row import Row
-from muster.core.verdicts import Decision, age_of, judge, retry_of
+from muster.core.verdicts import Decision, Owner, SessionState, age_of, judge, retry_of
 from muster.runtime.engine.engine import Engine
 from muster.runtime.logs import Log
 from muster.runtime.results import find_deliverables
@@ -73,16 +73,12 @@ class Watchdog:
         now, has_agent = engine.clock(), engine.agent is not None
 
         def decide(row: Row) -> Decision:
+            owner: Owner = "other" if row.wid in table.repeated_wids else "own"
+            session: SessionState = "ended" if row.wid in ended else "running"
             deliverable = found.get(row.wid, NOTHING)
-            rule = judge(
-                owner="other" if row.wid in table.repeated_wids else "own",
-                session="ended" if row.wid in ended else "running",
-                deliverable=deliverable.outcome,
-                age=age_of(row, now, self._grace_ms),
-                retry=retry_of(parse_count(row.get("retries")), self._max_retries, row.wid in with_brief, has_agent),
-                recovering=False,
-            )
-            return Decision(row, rule, deliverable)
+            age = age_of(row, now, self._grace_ms)
+            retry = retry_of(parse_count(row.get("retries")), self._max_retries, row.wid in with_brief, has_agent)
+            return Decision(row, judge(owner, session, deliverable.outcome, age, retry, recovering=False), deliverable)
 
         return list(map(decide, own))
 
