@@ -1,3 +1,17 @@
-from muster_tools.cli import main
+"""Starts the `muster` command."""
 
-main()
+import atexit
+import gc
+
+
+def main() -> None:
+    # Collecting garbage during the imports, and again at exit, would take a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    from muster_tools import cli
+
+    cli.run()
+
+
+if __name__ == "__main__":
+    main()

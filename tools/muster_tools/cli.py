@@ -62,7 +62,7 @@ def muster(ctx: click.Context) -> None:
         ctx.color = False
 
 
-def main() -> None:
+def run() -> None:
     # Unwinding, rather than dying on the spot, ends our adapters and releases our locks.
     for ending in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(ending) != signal.SIG_IGN:
