@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
+from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -109,8 +110,8 @@ class Scene:
         self.transcript.note(f"write {path}", data)
 
     def read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), open(self._inside(name), "rb") as file:
-            return file.read()
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), FileIO(self._inside(name)) as file:
+            return file.readall()
         return None
 
     def table(self) -> Table:

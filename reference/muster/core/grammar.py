@@ -15,8 +15,11 @@ _SYMBOL = re.compile(r"(\w+)(\??)|(\()| ")
 _ONE_REPEATED = re.compile(r"(.|\[[^]]+])\+")
 
 
-def expression(name: str, *captured: str) -> str:
-    """The expression for a rule or terminal, with a named group for each terminal in `captured`."""
+def expression(name: str, *captured: str, initial: str = "") -> str:
+    """The expression for a rule or terminal.
+
+    It has a named group for each terminal in `captured`, and one for the first character of the terminal `initial`.
+    """
     definition = _DEFINITIONS[name]
     if name.isupper():
         return definition[1:-1]
@@ -25,11 +28,11 @@ def expression(name: str, *captured: str) -> str:
         inner_name, optional, bracket = symbol.groups()
         if not inner_name:
             return "(?:" if bracket else ""
-        inner = expression(inner_name, *captured)
+        inner = expression(inner_name, *captured, initial=initial)
         if optional and _ONE_REPEATED.fullmatch(inner):
             inner, optional = inner[:-1] + "*+", ""  # much faster than `(?:x+)?`; a lexer gives nothing back either
         group = f"?P<{inner_name}>" if inner_name in captured else "?:"
-        return f"({group}{inner}){optional}"
+        return "(?=(.))" * (inner_name == initial) + f"({group}{inner}){optional}"
 
     return _SYMBOL.sub(translate, definition)
 

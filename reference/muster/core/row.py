@@ -5,6 +5,7 @@ other columns until the first of its rows is asked for one.
 """
 
 import re
+from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
 from itertools import count, repeat
@@ -14,9 +15,10 @@ import msgspec
 
 from muster.core import grammar, tokens
 
-_HEADS = re.compile(rf"\n{grammar.expression('head', 'WID', 'STATUS')}(?=[\t\n])")
-_COLUMNS = re.compile(rf"\n{grammar.expression('row', 'WID', 'STARTED_AT', 'STATUS', 'EXTRA')}(?=\n)")
+_HEADS = re.compile(rf"\n{grammar.expression('head', 'WID', initial='STATUS')}(?=[\t\n])")
+_COLUMNS = re.compile(rf"\n{grammar.expression('row', 'WID', 'STARTED_AT', 'EXTRA', initial='STATUS')}(?=\n)")
 _DETAILS = itemgetter(1, 3)
+_ROW = grammar.pattern("row", "STARTED_AT", "STATUS", "EXTRA")
 
 
 class Status(StrEnum):
@@ -29,13 +31,8 @@ class Status(StrEnum):
     STOPPED = "STOPPED"
 
 
-class _Spellings(dict[str, Status]):
-    def __missing__(self, word: str) -> Status:
-        # Of the words that the grammar admits, only FAILED can have a suffix.
-        return self.get(word.upper(), Status.FAILED)
-
-
-_STATUSES = _Spellings(Status.__members__)
+# However a status is spelt, its first letter says which it is.
+_STATUSES = {letter: status for status in Status for letter in (status[0], status[0].lower())}
 
 
 class Row(msgspec.Struct, frozen=True, gc=False, eq=False):
@@ -98,9 +95,9 @@ class Page:
     def rows(self) -> list[Row]:
         found = _COLUMNS.findall(self._text())
         self.details = list(map(_DETAILS, found))
-        return self._rows(found, status_at=2)
+        return list(self._rows(found, status_at=2))
 
-    def lazy_rows(self) -> list[Row]:
+    def lazy_rows(self) -> Iterator[Row]:
         """The same rows, sooner and smaller, for a reader who may want only their wids and statuses."""
         return self._rows(_HEADS.findall(self._text()), status_at=1)
 
@@ -109,9 +106,9 @@ class Page:
         """The started_at and extra of each row."""
         return list(map(_DETAILS, _COLUMNS.findall(self._text())))
 
-    def _rows(self, found: list[tuple[str, ...]], status_at: int) -> list[Row]:
+    def _rows(self, found: list[tuple[str, ...]], status_at: int) -> Iterator[Row]:
         statuses = map(_STATUSES.__getitem__, map(itemgetter(status_at), found))
-        return list(map(Row, map(itemgetter(0), found), statuses, repeat(self), count()))  # no Python code per row
+        return map(Row, map(itemgetter(0), found), statuses, repeat(self), count())  # no Python code per row
 
     def lines(self) -> list[bytes]:
         return self.between_lfs().split(b"\n")[1:-1]
@@ -139,20 +136,20 @@ def is_utf8(line: bytes) -> bool:
 
 
 def is_row(line: bytes) -> bool:
-    return is_utf8(line) and bool(_COLUMNS.match(f"\n{line.decode()}\n"))
+    return is_utf8(line) and bool(_ROW.fullmatch(line.decode()))
 
 
 def rewritten(line: bytes, row: Row) -> bytes:
     """`line` with the columns of `row`, if it is a row. Its padding stays, as does an unchanged status's spelling."""
     if Page(line).rows() in ([], [row]):
         return line
-    text = "\n" + line.decode().removesuffix("\r")
-    old = _COLUMNS.match(text + "\n")
+    text = line.decode().removesuffix("\r")
+    old = _ROW.fullmatch(text)
     assert old
-    status = old["STATUS"] if _STATUSES[old["STATUS"]] == row.status else row.status
+    status = old["STATUS"] if _STATUSES[old["STATUS"][0]] == row.status else row.status
     head_end = len(text) if old["EXTRA"] is None else old.start("EXTRA") - 1
     return (
-        text[1 : old.start("STARTED_AT")]
+        text[: old.start("STARTED_AT")]
         + row.started_at
         + text[old.end("STARTED_AT") : old.start("STATUS")]
         + status

@@ -13,7 +13,7 @@ from itertools import chain, count
 
 from muster.core.row import Page, Row, is_row, rewritten
 
-_PAGE_BYTES = 1 << 15  # a page, its text and its matches fit in the processor's cache
+_PAGE_BYTES = 1 << 16  # a page, its text and its matches fit in the processor's cache
 
 
 class Table:
