@@ -186,7 +186,10 @@ def test_an_operator_approves_rejects_sends_follows_and_deletes(serve, workers):
     assert "its process has ended" in workers("send", "W1", "more").stderr
     assert workers("delete", "W1").returncode == 0
     assert os.listdir(server.base / "sessions") == []
-    assert server.ask("/spawn", wid="W1", brief="x")["code"] == "wid-taken"
+    assert "never used twice" in server.ask("/spawn", wid="W1", brief="x")["detail"]
+    assert (
+        server.ask("/spawn", wid="W2", brief="x", report_to="session-1")["error"] == "report_to is spelt reportTo here"
+    )
     assert len(workers("receipts").stdout.splitlines()) == 1
 
 
@@ -237,7 +240,7 @@ def test_a_receipt_waits_for_a_place_under_the_cap(tmp_path):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_however_the_server_ends_no_child_and_no_unfinished_row_is_left(serve, ending):
+def test_however_the_server_ends_no_child_and_no_unfinished_row_is_left(serve, muster, ending):
     server = serve(*SCRIPTED)
     server.ask("/spawn", wid="W1", brief=HANG)
     has_printed(server, "W1", "started")
@@ -245,9 +248,11 @@ def test_however_the_server_ends_no_child_and_no_unfinished_row_is_left(serve, e
     assert server.stop(ending) == (-9 if ending == signal.SIGKILL else 0)
     assert left_running(children) == []
     if ending == signal.SIGKILL:
-        serve(*SCRIPTED)
+        serve(*SCRIPTED).stop()
+    else:
+        assert server.row("W1").get("fail").endswith("the-server-was-shut-down")
     assert server.row("W1").status == "FAILED"
-    assert (server.base / "receipts.log").read_text().count("WORKER_W1_FAILED") == 1
+    assert muster("workers", "receipts", "--base", server.base).stdout.count("WORKER_W1_FAILED") == 1
 
 
 def test_what_stops_a_start_is_named(muster, tmp_path):

@@ -15,6 +15,7 @@ from muster.core.dispatcher.api import TOKEN_HEADER, Route
 from muster.core.ownership import owner_of
 from muster.core.refusal import Refusal
 from muster.runtime.server import access, routes
+from muster.runtime.server.receipts import read_receipts
 from muster.runtime.store import FileStore
 from muster_conformance.errors import SuiteError
 from muster_conformance.text import visible
@@ -25,9 +26,7 @@ _FOLLOW_SECONDS = 0.2
 class Servers:
     """The servers that run on one folder. Each worker is in the hands of one of them."""
 
-    def __init__(self, base: Path | None) -> None:
-        if base is None:
-            raise click.UsageError("name the server's folder with --base DIR, or in MUSTER_BASE")
+    def __init__(self, base: Path) -> None:
         self._base, self.urls = base, access.live_servers(base)
         if not self.urls:
             raise SuiteError(f"no server is running on {base}; start one with `muster serve --base {base}`")
@@ -57,22 +56,40 @@ class Servers:
         return answer
 
 
-@click.group()
-@click.option(
-    "--base",
-    type=click.Path(file_okay=False, path_type=Path),
-    envvar="MUSTER_BASE",
-    show_envvar=True,
-    help="The folder of `muster serve`.",
-)
-@click.pass_context
-def command(ctx: click.Context, base: Path | None) -> None:
+def _remember_base(ctx: click.Context, param: click.Parameter, base: Path | None) -> None:
+    ctx.obj = base or ctx.obj
+
+
+def _base_option(**settings: Any) -> click.Option:
+    kind, about = click.Path(file_okay=False, path_type=Path), "The folder of `muster serve`."
+    return click.Option(["--base"], type=kind, callback=_remember_base, expose_value=False, help=about, **settings)
+
+
+class _Subcommand(click.Command):
+    """Takes --base after its name, too."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.params.append(_base_option())
+
+
+@click.group(params=[_base_option(envvar="MUSTER_BASE", show_envvar=True)])
+def command() -> None:
     """Look after the workers of a running server."""
-    ctx.obj = base
+
+
+command.command_class = _Subcommand
+
+
+def _base() -> Path:
+    base: Path | None = click.get_current_context().obj
+    if base is None:
+        raise click.UsageError("name the server's folder with --base DIR, or in MUSTER_BASE")
+    return base
 
 
 def _servers() -> Servers:
-    return Servers(click.get_current_context().obj)
+    return Servers(_base())
 
 
 @command.command("list")
@@ -90,8 +107,10 @@ def list_workers(archived: bool) -> None:
 @command.command()
 @click.argument("wid", required=False)
 def receipts(wid: str | None) -> None:
-    """Print the receipts, oldest first, or that of one worker."""
-    for line in _servers().ask(routes.RECEIPTS, wid=wid)["receipts"]:
+    """Print the receipts, oldest first, or that of one worker. No server need be running."""
+    if not (base := _base()).is_dir():
+        raise SuiteError(f"{base}: there is no such folder")
+    for line in read_receipts(base, wid):
         click.echo(visible(line))
 
 

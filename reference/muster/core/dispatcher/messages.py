@@ -152,7 +152,9 @@ def read_arguments(given: Any, kind: type[A]) -> A:
     if not isinstance(given, dict):
         raise Refusal("bad-input", "the arguments must be a JSON object")
     present = {}
-    for name in kind.__struct_encode_fields__:
+    for in_python, name in zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True):
+        if in_python in given and name not in given:  # an engine's tools spell them so
+            raise Refusal("bad-input", f"{in_python} is spelt {name} here")
         value = given.get(name)
         if isinstance(value, str):
             if well_formed(value) != value:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from muster.core import tokens
-from muster.core.dispatcher.messages import Spawn
+from muster.core.dispatcher.messages import Failed, Spawn
 from muster.core.dispatcher.settings import Settings
 from muster.core.names import file_name, short_name
 from muster.core.numbers import parse_count
@@ -104,7 +104,8 @@ def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
 def why_taken(table: Table, wid: str, refusal: Refusal) -> Refusal:
     """The refusal in the words that callers of older dispatchers look for."""
     if refusal.code == "wid-taken" and (row := table.find(wid)):
-        return Refusal("wid-taken", f'wid "{wid}" 已占用（registry 已有历史行：{row.status}），名字永不复用')
+        error = f'wid "{wid}" 已占用（registry 已有历史行：{row.status}），名字永不复用'
+        return Failed("validate", "wid-taken", error, detail=str(refusal))
     return refusal
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +15,7 @@ from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.http import Handler
 from muster.runtime.server import routes
 from muster.runtime.server.host import ProcessHost
+from muster.runtime.server.receipts import read_receipts
 from muster.runtime.supervisor import WorkerHandle
 
 _OUTPUT_BYTES = 1 << 18
@@ -88,16 +88,7 @@ class Desk:
         return handle, handle.turn.request_id
 
     async def _receipts(self, target: routes.AnyWorker) -> routes.Receipts:
-        wanted = re.compile(rf"\S+ WORKER_{re.escape(target.wid) if target.wid else '[^ ]+'}_(?:DONE|FAILED) ")
-
-        def read() -> list[str]:
-            lines = []
-            for file in f"{self._host.receipts}.1", self._host.receipts:
-                with suppress(FileNotFoundError), open(file, encoding="utf-8", errors="replace") as log:
-                    lines += [line.rstrip("\n") for line in log if wanted.match(line)]
-            return lines
-
-        return routes.Receipts(receipts=await asyncio.to_thread(read))
+        return routes.Receipts(receipts=await asyncio.to_thread(read_receipts, self._dispatcher.base.path, target.wid))
 
     async def _output(self, wanted: routes.OutputFrom) -> routes.Output:
         try:

@@ -31,6 +31,7 @@ class Server:
         # We write the report and the receipt, so the worker gets its brief with nothing added.
         wording = Wording(prompt=lambda worker, _: worker.brief, receipt=self._receipt)
         self._dispatcher = Dispatcher(settings, self.host, wording=wording)
+        self._is_closing = False
 
     @asynccontextmanager
     async def running(self, port: int) -> AsyncIterator[str]:
@@ -45,6 +46,7 @@ class Server:
                     with announced(dispatcher.base.path, url):
                         yield url
             finally:
+                self._is_closing = True
                 await self.host.close()
                 # A spawn that was cut short needs one round to be reconciled, and one to be judged.
                 dispatcher.configure({"watch": {"provisioningStaleMs": 0}})
@@ -56,6 +58,7 @@ class Server:
         reply, error = well_formed(outcome.text), None
         if outcome.kind != "completed":
             reply, error = "", reply or f"the turn was {outcome.kind}"
+            error += ", as the server was shut down" * self._is_closing
         seat.reply = reply[: 10 * receipts.REPLY_LIMIT]
         base = self._dispatcher.base
         try:

@@ -21,7 +21,7 @@ class Link:
                 record = json.load(descriptor)
             startup = Startup(*(record[key] for key in Startup._fields))
         except (LookupError, OSError, ValueError):
-            raise SystemExit(f"This program is a worker. A supervisor starts it, with {DESCRIPTOR_VARIABLE}.") from None
+            raise SystemExit("This program is a worker. It needs a supervisor: `muster serve --frames`.") from None
         self.trust = startup.trust
         self._connection = Connection(startup.worker_id, "worker")
         self._writing = threading.Lock()
