@@ -115,3 +115,11 @@ def test_the_manuals_commands_print_what_it_says(examples, shell, tmp_path):
     for script, printed in zip(scripts, outputs, strict=True):
         finished = shell(script, TMPDIR=str(tmp_path))
         assert finished.stdout + finished.stderr == printed
+
+
+def test_a_row_that_names_no_session_is_not_promised_another_verdict(muster, run):
+    (run / "registry.tsv").write_text(f"W1\t{OLD}\tRUNNING\t{DEAD}\n")
+    printed = muster("explain", run).stdout
+    assert "the row names no session" in printed
+    assert "--sessions" not in printed
+    assert "if its session is gone" not in printed

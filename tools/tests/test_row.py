@@ -128,3 +128,15 @@ def test_the_examples_in_the_manual_run(examples, shell, tmp_path):
     assert "model-unavailable" in finished.stdout
     program = "".join(examples("docs/tables.md", "python"))
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "not-owner\n"
+
+
+def test_quotes_from_a_spreadsheet_do_not_make_a_row_ownerless(muster, table):
+    table.write_bytes(quoted := b'W1\t2026-03-01_11:00:00Z\tRUNNING\t"proc=42 title=a,b"\n')
+    refused = muster("row", "finish", table, "W1")
+    assert (refused.returncode, "is in quotes" in refused.stderr) == (1, True)
+    assert_untouched(table, quoted)
+
+
+def test_a_mistyped_file_and_a_status_given_as_a_token_are_named(muster, table):
+    assert "there is no file 'regstry.tsv'" in muster("row", "set", "regstry.tsv", "free", "a=b").stderr
+    assert "`muster row finish` changes" in muster("row", "set", table, "free", "status=done").stderr

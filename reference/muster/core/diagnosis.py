@@ -40,6 +40,11 @@ def why_unreadable(line: bytes) -> str:
     return f"its status {status[:40]!r} is not PROVISIONING, RUNNING, DONE, FAILED or STOPPED"
 
 
+def is_quoted(extra: str) -> bool:
+    """A spreadsheet does this to a column with a comma, and so hides its first token."""
+    return extra.startswith('"') and extra.endswith('"')
+
+
 def hides_rows(text: str) -> bool:
     """Whether one line holds several rows, because they end in CR alone."""
     return "\r" in text and bool(_ROW_AFTER_CR.search(text))

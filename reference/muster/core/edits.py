@@ -7,6 +7,7 @@ such rows.
 from collections.abc import Mapping
 
 from muster.core import tokens
+from muster.core.diagnosis import is_quoted
 from muster.core.machines import machine
 from muster.core.numbers import parse_count
 from muster.core.ownership import Process, has_no_owner, is_own, owner_of
@@ -53,6 +54,8 @@ def move_row(table: Table, wid: str, event: str, writer: Process | None, now: in
 def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
     """The one row of `wid`, if it is `writer`'s to change."""
     row = only_row(wid, table.rows_of(wid))
+    if not writer and is_quoted(row.extra):
+        raise Refusal("not-owner", f"the fourth column of {wid!r} is in quotes, which may hide its owner; remove them")
     if not (is_own(row, writer) if writer else has_no_owner(row)):
         owner = owner_of(row)
         whose = f"belongs to process {owner.pid}" if owner else "names no readable owner"

@@ -58,7 +58,7 @@ def _problems(row: Row) -> _Problems:
         yield "REG-30", f"wid {row.wid[:80]!r} is not safe in a file name"
     if parse_stamp(row.started_at) is None:
         yield "REG-23", _bad_stamp("started_at", row.started_at)
-    if extra.startswith('"') and extra.endswith('"'):
+    if diagnosis.is_quoted(extra):
         yield "REG-2", "the fourth column is in quotes, which become part of its first and last tokens"
 
     pairs = tokens.pairs(extra)

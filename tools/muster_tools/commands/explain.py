@@ -146,7 +146,10 @@ def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
     if evidence.get("session") == "running":
         del evidence["deliverable"]  # nobody looks for it yet
     is_session_unknown = "unknown" in (evidence.get("session"), evidence.get("match"))
+    if is_sessionless := evidence.get("session") == "unknown" and finding.has_dead_owner and not row.get("sess"):
+        is_session_unknown, supposed = False, None
     doubts = {
+        "the session's state, as the row names no session": is_sessionless,
         "the session's state, which --sessions gives": is_session_unknown and supposed,
         "the session's state": is_session_unknown and not supposed,
         f"the deliverable: {deliverable.reason}": deliverable.outcome == "unknown",

@@ -10,6 +10,8 @@ import click
 from muster.core import edits, tokens
 from muster.core.numbers import parse_pid
 from muster.core.ownership import Process
+from muster.core.refusal import Refusal
+from muster.core.row import Status
 from muster.runtime.clock import wall_clock
 from muster.runtime.processes import process_with
 from muster.runtime.store import FileStore, LockSettings
@@ -90,7 +92,9 @@ def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, set
 @click.argument("values", metavar="KEY=VALUE...", nargs=-1, required=True, callback=_values)
 def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
     """Set tokens of a row. An empty value removes its key."""
-    FileStore(file, settings).update(lambda table: edits.set_tokens(table, wid, values, owner))
+    _existing(file, settings).update(lambda table: edits.set_tokens(table, wid, values, owner))
+    if values.get("status", "").upper() in Status.__members__:
+        click.echo("muster: status= is only a token; `muster row finish` changes the row's status", err=True)
 
 
 @command.command("finish")
@@ -99,4 +103,10 @@ def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, se
 def finish(file: Path, wid: str, reason: str | None, owner: Process | None, settings: LockSettings) -> None:
     """Make a row DONE or FAILED, for good."""
     event = "finish" if reason is None else "fail"
-    FileStore(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, wall_clock(), reason or ""))
+    _existing(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, wall_clock(), reason or ""))
+
+
+def _existing(file: Path, settings: LockSettings) -> FileStore:
+    if file.parent.is_dir() and not file.exists():
+        raise Refusal("not-found", f"there is no file {str(file)!r}")
+    return FileStore(file, settings)
