@@ -13,6 +13,7 @@ from muster_conformance.text import shorten, visible
 
 _HEADING = "# Cases that this port is known to fail: one id or glob on each line."
 _PATTERN = re.compile(r"[\w/.+*?!\[\]-]+", re.ASCII)
+_USERS_OWN = re.compile(r"\w+/(golden|fuzz)/")
 
 
 class Entry(NamedTuple):
@@ -22,6 +23,11 @@ class Entry(NamedTuple):
 
     def matches(self, ids: Collection[str]) -> list[str]:
         return [self.pattern] if self.pattern in ids else fnmatch.filter(ids, self.pattern)
+
+    @property
+    def may_be_elsewhere(self) -> bool:
+        """Recorded goldens and saved findings are in the user's own files, which this run may not have been given."""
+        return bool(_USERS_OWN.match(self.pattern))
 
 
 def read_known_failures(file: Path) -> list[Entry]:
@@ -57,7 +63,7 @@ def excuse(result: Result, listed: Mapping[str, Entry]) -> None:
 def stale_entries(entries: list[Entry], selected: list[Case], paths: Sequence[Path]) -> list[str]:
     """Complaints about entries that match no case. One for a case outside this run's selection is fine."""
     ids = _ids_of(selected)
-    unmatched = [entry for entry in entries if not entry.matches(ids)]
+    unmatched = [entry for entry in entries if not (entry.may_be_elsewhere or entry.matches(ids))]
     ids = _every_id(paths) if unmatched else ids
     return [f"{entry.place}: {entry.pattern} matches no case" for entry in unmatched if not entry.matches(ids)]
 
@@ -84,9 +90,10 @@ def write_known_failures(file: Path, run: Run, paths: Sequence[Path]) -> None:
         entries = {entry.line: entry for entry in read_known_failures(file)}
         lines, every_id = [], _every_id(paths)
         for line in file.read_text("utf-8-sig").splitlines():
-            covered = entries[line].matches(every_id) if line in entries else None
-            still_true = [name for name in covered or () if name in failing or name not in ran]
-            if covered is None or (covered and still_true == covered):
+            entry = entries.get(line)
+            covered = entry.matches(every_id) if entry else []
+            still_true = [name for name in covered if name in failing or name not in ran]
+            if still_true == covered and (covered or not entry or entry.may_be_elsewhere):
                 lines.append(line)
             else:  # a glob that no longer holds is spelled out, less the cases that this port cannot run
                 lines += [failing.get(name, name) for name in still_true if name not in skipped]

@@ -100,5 +100,10 @@ class CaseItem(pytest.Item):
         elif result.outcome == "warned":
             warnings.warn(f"{', '.join(result.requirements)}: {result.message}", stacklevel=1)
 
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        """A traceback says nothing of a port, and takes pytest a hundred times as long as the case."""
+        is_verdict = isinstance(excinfo.value, pytest.fail.Exception)
+        return str(excinfo.value) if is_verdict else super().repr_failure(excinfo, style)
+
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

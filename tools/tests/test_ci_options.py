@@ -70,6 +70,19 @@ def test_a_listed_case_that_passes_comes_with_the_command_that_mends_the_list(ch
     assert "wrote known.txt, which had 1 entries and has 2" in muster(*mend[1:]).stdout
 
 
+def test_a_list_is_not_emptied_for_want_of_an_adapter(muster, tmp_path):
+    (known := tmp_path / "known.txt").write_text(f"{OWNER}/zero\n")
+    refused = muster("check", "-k", OWNER, "--write-known-failures", known)
+    assert (refused.returncode, "add -- ADAPTER" in refused.stderr, known.read_text()) == (2, True, f"{OWNER}/zero\n")
+
+
+def test_lines_for_the_users_own_cases_outlast_a_run_without_them(check, tmp_path):
+    lines = f"{OWNER}/zero\n{OWNER}/negative\nregistry/golden/mine/REG-19\nregistry/fuzz/read-*\n"
+    assert check(known=lines).returncode == 0
+    check("--write-known-failures", "known.txt")
+    assert (tmp_path / "known.txt").read_text() == lines
+
+
 def test_a_utf16_list_is_named(check):
     assert "not UTF-8" in check(known=f"{OWNER}/zero".encode("utf-16")).stderr
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -90,3 +91,11 @@ def test_a_corpus_that_cannot_serve_is_named(muster, tmp_path, content, cause):
     assert refused.returncode == 2
     assert "mine.tsv" in refused.stderr
     assert cause in refused.stderr
+
+
+def test_an_error_that_any_input_causes_is_reported_once(muster, tmp_path):
+    muster("init", "python", ".")
+    fuzzed = muster("fuzz", "--seconds=6", "--seed=1", "--", sys.executable, "adapter.py")
+    thrown = re.findall(r"^  (\S+) ended in an error", fuzzed.stdout, re.M)
+    assert thrown
+    assert len(thrown) == len(set(thrown))

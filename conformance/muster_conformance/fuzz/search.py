@@ -44,6 +44,7 @@ class Search:
         self._seed = seed
         self._setting = Setting(judge.greeting, corpus)
         self._causes: list[frozenset[str]] = []
+        self._errors: set[tuple[str, str]] = set()
         self._targets: dict[str, Target] = {
             f"{profile}/fuzz/{target.name}": target
             for profile in judge.greeting.profiles
@@ -65,7 +66,8 @@ class Search:
                 self._batch(name, f"{self._seed} {name} {batches[name]}", deadline, found, on_example)
             finally:  # so an interrupt keeps the smallest failure so far
                 self._judge.launcher.timeout = timeout
-                goes_on = not found or on_finding(*self._confirmed(found))
+                if found and self._is_new(confirmed := self._confirmed(found)):
+                    goes_on = on_finding(*confirmed)
             spent[name] += (time.monotonic() - began) / self._targets[name].share
             batches[name] += 1
 
@@ -124,6 +126,14 @@ class Search:
 
     def _is_known(self, leaned_on: set[str | None]) -> bool:
         return any(cause <= leaned_on for cause in self._causes)
+
+    def _is_new(self, confirmed: tuple[Case, Result]) -> bool:
+        """A port that throws the same error again, whatever the input, has only one fault to mend."""
+        result = confirmed[1]
+        error = result.message, result.details.get("error", "")
+        is_new = "error" not in result.details or error not in self._errors
+        self._errors.add(error)
+        return is_new
 
     def _confirmed(self, found: list[Finding]) -> tuple[Case, Result]:
         """The smallest failure, as it will be saved. If that one does not repeat, the first."""

@@ -81,6 +81,8 @@ def command(
     # A list that is about to be rewritten is read now too, so that a bad line is named before the run.
     listed = new_known_file if new_known_file and new_known_file.exists() else known_file
     known = known_failures.read_known_failures(listed) if listed else []
+    if known and new_known_file and not (adapter or planted or paths):
+        raise SuiteError(f"with no adapter this would judge the reference, and empty {new_known_file}; add -- ADAPTER")
 
     with (
         options.adapter_command(adapter, planted) as start,
