@@ -33,8 +33,10 @@ mutation: .venv/installed  ## Score the cases against mechanical mutants of the 
 bench: .venv/installed  ## Measure speed beside the baselines
 	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'
 
+# Python 3.11 reads a .pth file in the locale's encoding, so ours is made relative: this folder's name may not be ASCII.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	printf '../../../../%s\n' reference conformance tools | tee .venv/lib/python*/site-packages/*muster_spec.pth >/dev/null
 	$(BIN)/python -m compileall -q reference conformance tools
 	touch $@
