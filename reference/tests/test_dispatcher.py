@@ -8,7 +8,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import time
 from itertools import count, product
 
 import aiohttp
@@ -23,7 +22,6 @@ from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
 from muster.core.refusal import Refusal
 from muster.core.stamps import parse_stamp
-from muster.runtime.clock import zone_named
 from muster.runtime.dispatcher import Dispatcher, Wording, http, sidecars
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.store import FileStore
@@ -140,13 +138,14 @@ def test_a_change_that_cannot_work_changes_nothing(dispatcher, change):
     assert dispatcher.settings == before
 
 
-def test_the_machines_zone_has_its_summer_and_its_repeated_hour(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        local = ["2026-01-10_13:00:00", "2026-07-10_14:00:00", "2026-10-25_02:30:00", "9999-12-31_23:59:59"]
-        read = [parse_stamp(stamp, zone_named(None)) for stamp in local]
-    time.tzset()
+def test_the_machines_zone_has_its_summer_and_its_repeated_hour():
+    program = (
+        "import sys; from muster.core.stamps import parse_stamp; from muster.runtime.clock import zone_named\n"
+        "print(*(parse_stamp(stamp, zone_named(None)) for stamp in sys.argv[1:]))"
+    )
+    local = ["2026-01-10_13:00:00", "2026-07-10_14:00:00", "2026-10-25_02:30:00", "9999-12-31_23:59:59"]
+    printed = subprocess.check_output([sys.executable, "-c", program, *local], env={"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"})
+    read = list(map(int, printed.split()))
     assert read[:3] == [parse_stamp(f"2026-{utc}:00Z") for utc in ("01-10_12:00", "07-10_12:00", "10-25_01:30")]
     assert read[3] > read[2]
 

@@ -41,7 +41,8 @@ def browser():
     quiet = "no-first-run", "disable-quic", "disable-background-networking", "disable-component-update", "disable-sync"
     for flag in "headless", "disable-gpu", *quiet, *["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+    env = {name: value for name, value in os.environ.items() if name != "TMPDIR"}  # Chromium cannot start in some
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"), env=env)) as driver:
         yield driver
 
 
