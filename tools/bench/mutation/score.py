@@ -35,7 +35,7 @@ SOURCES = {str(file.relative_to(CORE)): file.read_text() for file in sorted(CORE
 # These serve `muster lint`. No requirement describes them, so no port is asked for them.
 NOT_SPECIFIED = {"lint.py", "diagnosis.py"}
 # A line that nearly every case reaches is tried with quick cases only. That can only lower the score.
-SLOW_SECONDS, MOST_CASES = 0.15, 450
+SLOW_SECONDS = 0.15
 
 
 class Mutant(NamedTuple):
@@ -136,7 +136,7 @@ def main(files: tuple[str, ...], memory: Path | None, per_site: int | None, jobs
                 names = set[str]().union(*list(by_line.values()))
             order = sorted(names, key=lambda name: (-successes[mutant.file, name], rank[name]))
             if len(quick := [name for name in order if seconds[name] < SLOW_SECONDS]) > 100:
-                order = quick[:MOST_CASES]
+                order = quick
             mutated = mutate_code(SOURCES[mutant.file], plugins.get_operator(mutant.operator)(), mutant.occurrence)
             if name := catcher(mutant, mutated, [cases[name] for name in order]):
                 caught[mutant.key] = name
