@@ -6,7 +6,7 @@ import gc
 
 def main() -> None:
     # Collecting garbage during the imports, and again at exit, would take a fifth of a short command's time.
-    gc.set_threshold(50_000)
+    gc.disable()  # until `cli` has imported the command
     atexit.register(gc.freeze)
     from muster_tools import cli
 

@@ -4,6 +4,7 @@ Exit status: 0 if all is well; 1 if the thing examined is at fault, or a write w
 could not do its job.
 """
 
+import gc
 import io
 import os
 import signal
@@ -27,6 +28,8 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = import_module(f"muster_tools.commands.{cmd_name.replace('-', '_')}").command
+        gc.freeze()
+        gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -42,6 +45,8 @@ class _Commands(click.Group):
             _leave(str(error), 2)
         except OSError as error:
             _leave(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        except MemoryError:
+            _leave("out of memory", 2)
         except Exception as error:
             if os.environ.get("MUSTER_DEBUG"):
                 raise

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -29,11 +30,13 @@ from muster_conformance.errors import SuiteError
 from muster_conformance.profiles.dispatcher.messages import SessionList
 from muster_conformance.text import visible
 from muster_tools.commands.lint import format_finding
+from muster_tools.commands.show import json_array
 
 _VERDICTS = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "alert": "leave, and alert"}
 _OWNERS: dict[str, Owner] = {"alive": "own", "dead": "dead"}  # a live owner's row is judged as it would judge it
 _SOMEONE_ELSE = {"\t": Session(session_id="\t")}  # a list with something in it, that no row can name
 _DEFAULTS = Watch()
+_ROWS_AT_ONCE = 200_000  # the evidence on a row is several times its size
 
 
 class Verdict(msgspec.Struct):
@@ -82,7 +85,7 @@ def command(
 
     explanations = _explain(BaseFolder(file.parent), round_)
     if as_json:
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(list(explanations))) + b"\n")
+        sys.stdout.buffer.writelines(json_array(explanations))
     else:
         sys.stdout.writelines(f"{visible(line)}\n" for explanation in explanations for line in _lines(explanation))
         if not table.rows:
@@ -102,13 +105,19 @@ def _read_sessions(file: Path) -> Roster:
 
 
 def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
+    rows = round_.table.each_row()
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        yield from _explain_rows(base, round_, batch)
+
+
+def _explain_rows(base: BaseFolder, round_: Round, rows: list[Row]) -> Iterator[Explanation]:
     probe = cache(processes.liveness)
 
     def owner(row: Row) -> Owner:
         return _OWNERS.get(probe(process), "other") if (process := owner_of(row)) else "other"
 
     def findings(round_: Round) -> dict[str, Finding]:
-        found = {finding.row.wid: finding for finding in survey(base, round_, owner).findings}
+        found = {finding.row.wid: finding for finding in survey(base, round_, rows, owner).findings}
         for wid, finding in found.items():
             if finding.rule.name == "no-brief" and finding.row.get("driven"):  # an engine keeps its briefs in memory
                 found[wid] = round_.judge(finding.row, "own", NOTHING)
@@ -117,7 +126,7 @@ def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
     actual, supposed = findings(round_), {}
     if round_.sessions is None:
         supposed = findings(Round(round_.table, _SOMEONE_ELSE, round_.watch, round_.now, round_.zone))
-    for row in round_.table.rows:
+    for row in rows:
         if is_terminal(row.status):
             debts: dict[str, Value] = {key: value for key in ("fail", "notify", "archived") if (value := row.get(key))}
             yield Explanation(row.wid, row.status, Verdict("leave", "frozen", "REG-41"), debts)

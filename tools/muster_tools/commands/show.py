@@ -1,7 +1,7 @@
 """`muster show`"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import click
@@ -29,7 +29,7 @@ def command(file: Path, as_json: bool) -> None:
     if foreign := foreign_format(table):
         raise SuiteError(f"{file}: {foreign}")
     if as_json:
-        sys.stdout.buffer.writelines(_json(table))
+        sys.stdout.buffer.writelines(json_array(map(Row.as_json, table.each_row())))
     else:
         sys.stdout.writelines(_columns(table))
     sys.stdout.flush()
@@ -41,11 +41,11 @@ def command(file: Path, as_json: bool) -> None:
     sys.exit(not is_whole)
 
 
-def _json(table: Table) -> Iterator[bytes]:
+def json_array(items: Iterable[object]) -> Iterator[bytes]:
+    """An item to a line, with only one in memory at a time."""
     yield b"["
-    for index, row in enumerate(table.each_row()):
-        yield b",\n" if index else b"\n"
-        yield msgspec.json.encode(row.as_json())
+    for index, item in enumerate(items):
+        yield (b",\n" if index else b"\n") + msgspec.json.encode(item)
     yield b"\n]\n"
 
 

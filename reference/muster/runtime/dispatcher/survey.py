@@ -25,9 +25,9 @@ class Survey(NamedTuple):
     sidecars: dict[str, dict[str, str]]
 
 
-def survey(base: BaseFolder, round_: Round, owner_of: Callable[[Row], Owner]) -> Survey:
+def survey(base: BaseFolder, round_: Round, rows: list[Row], owner_of: Callable[[Row], Owner]) -> Survey:
     repeated = round_.table.repeated_wids
-    unfinished = [row for row in round_.table.rows if row.status in UNFINISHED]
+    unfinished = [row for row in rows if row.status in UNFINISHED]
     owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
     ours = [(row, owner) for row, owner in owned if owner != "other"]
 
