@@ -68,7 +68,7 @@ class Table:
 
     def occupied_wids(self, beginning: str = "") -> list[str]:
         """The first field of each line, since an unreadable line also holds its wid. `beginning` ignores case."""
-        field = re.compile(rb"\n *+(?=%s)([^\t\n]*[^\t\n \r])" % re.escape(beginning.encode()), re.IGNORECASE)
+        field = re.compile(rb"\n *+(?=%s)([^\t\n]*[^\t\n ])" % re.escape(beginning.encode()), re.IGNORECASE)
         found = b"\n".join(chain.from_iterable(field.findall(page.between_lfs()) for page in self._pages()))
         return found.decode(errors="replace").split("\n") if found else []
 
