@@ -1,7 +1,7 @@
 """`muster explain`"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -105,17 +105,19 @@ def _read_sessions(file: Path) -> Roster:
 
 
 def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
-    rows = round_.table.each_row()
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        yield from _explain_rows(base, round_, batch)
-
-
-def _explain_rows(base: BaseFolder, round_: Round, rows: list[Row]) -> Iterator[Explanation]:
     probe = cache(processes.liveness)
 
     def owner(row: Row) -> Owner:
         return _OWNERS.get(probe(process), "other") if (process := owner_of(row)) else "other"
 
+    rows = round_.table.each_row()
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        yield from _explain_rows(base, round_, batch, owner)
+
+
+def _explain_rows(
+    base: BaseFolder, round_: Round, rows: list[Row], owner: Callable[[Row], Owner]
+) -> Iterator[Explanation]:
     def findings(round_: Round) -> dict[str, Finding]:
         found = {finding.row.wid: finding for finding in survey(base, round_, rows, owner).findings}
         for wid, finding in found.items():

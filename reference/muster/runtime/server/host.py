@@ -146,7 +146,7 @@ class ProcessHost:
     @contextmanager
     def place_for(self, wid: str) -> Iterator[None]:
         """Holds one of the `cap` places while a worker is on its way to having a turn."""
-        if not self._has_place(wid):
+        if not self._has_place(wid, self._places_taken()):
             raise Refusal("busy", f"{self._cap} workers are at work, which is this server's cap; try again later")
         self._awaited.append(wid)
         try:
@@ -176,13 +176,17 @@ class ProcessHost:
         self._queue[seat.id] = seat
         self._fill_places()
 
-    def _has_place(self, wid: str) -> bool:
-        taken = {*self._awaited, *(seat.wid for seat in self.seats.values() if seat.driver)}
+    def _places_taken(self) -> set[str]:
+        return {*self._awaited, *(seat.wid for seat in self.seats.values() if seat.driver)}
+
+    def _has_place(self, wid: str, taken: set[str]) -> bool:
         return wid in taken or len(taken) < self._cap
 
     def _fill_places(self) -> None:
+        taken = self._places_taken()
         for seat in list(self._queue.values()):
-            if self._has_place(seat.wid):
+            if self._has_place(seat.wid, taken):
+                taken.add(seat.wid)
                 del self._queue[seat.id]
                 seat.driver = seat.driver or self._errands.start(self._drive(seat))
 
