@@ -16,15 +16,15 @@ class Launcher:
     def __init__(self, command: Sequence[str], timeout: float = DEFAULT_TIMEOUT, trace: Trace | None = None) -> None:
         self.command = list(command)
         self.timeout = timeout
+        self.is_stopped = False
         self._trace = trace
         self._adapters: list[Adapter] = []
-        self._stopped = False
         self._guard = threading.Lock()
 
     def spawn(self, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> Adapter:
         """An adapter that has not been greeted yet. `wrapper` goes before the command, as `strace` would."""
         with self._guard:
-            if self._stopped:
+            if self.is_stopped:
                 raise AdapterBroke("the run was stopped")
             adapter = Adapter([*wrapper, *self.command], env, self._trace)
             self._adapters = [other for other in self._adapters if other.is_running] + [adapter]
@@ -43,7 +43,7 @@ class Launcher:
     def interrupt(self) -> None:
         """Safe from any thread: whoever waits for an adapter sees it end, and can start no other."""
         with self._guard:
-            self._stopped = True
+            self.is_stopped = True
             for adapter in self._adapters:
                 adapter.signal(signal.SIGKILL)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from threading import Event
 
 from muster_conformance.cases import Case
 from muster_conformance.errors import AdapterBroke, AdapterHung, CaseEnded, Skip
@@ -64,9 +65,12 @@ def run_cases(
 ) -> Run:
     began, breaker, waiting = time.monotonic(), Breaker(launcher.timeout), iter(cases)
     results: dict[str, Result] = {}
+    all_started = Event()
 
     def work(judge: Judge) -> None:
-        for case in waiting:
+        # A pool that is interrupted as it starts a thread never joins it, so that thread must not be at work yet.
+        all_started.wait()
+        while not launcher.is_stopped and (case := next(waiting, None)):
             results[case.id] = breaker.hear(judge, case)
             on_result(results[case.id])
 
@@ -74,10 +78,12 @@ def run_cases(
         judges = [stack.enter_context(Judge(launcher, strict)) for _ in range(min(jobs, len(cases)))]
         with ThreadPoolExecutor(len(judges)) as pool:
             try:
-                list(pool.map(work, judges))
+                shifts = pool.map(work, judges)
+                all_started.set()
+                list(shifts)
             except BaseException:
-                breaker.gave_up = "the run was stopped"
                 launcher.interrupt()
+                all_started.set()
                 raise
 
     return Run(

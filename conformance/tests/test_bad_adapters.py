@@ -5,11 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
+
+from muster_conformance.cases import load_cases
+from muster_conformance.launcher import Launcher
+from muster_conformance.runner import run_cases
 
 ADAPTER = [sys.executable, str(Path(__file__).with_name("misbehaving_adapter.py"))]
 COMPLAINTS = {
@@ -111,3 +116,20 @@ def test_an_interrupted_run_ends_its_adapters(tmp_path, ending):
         run.send_signal(ending)
         assert run.communicate()[1] == "muster: interrupted\n"
     assert run.returncode == 130
+
+
+def test_a_thread_that_is_interrupted_as_it_starts_leaves_its_adapter_alone(tmp_path, monkeypatch):
+    threads, results, start = [], [], threading.Thread.start
+
+    def start_and_be_interrupted(thread):
+        threads.append(thread)
+        start(thread)
+        raise KeyboardInterrupt
+
+    write_cases(tmp_path, ["bad"])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(threading.Thread, "start", start_and_be_interrupted)
+    with Launcher([*ADAPTER, "hang"]) as launcher, pytest.raises(KeyboardInterrupt):
+        run_cases(load_cases([tmp_path / "cases.json"]), launcher, on_result=results.append)
+    threads[0].join()
+    assert results == []

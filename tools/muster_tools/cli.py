@@ -7,7 +7,6 @@ could not do its job.
 import gc
 import io
 import os
-import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +16,7 @@ import click
 
 from muster.core.refusal import Refusal
 from muster_conformance.errors import SuiteError
+from muster_tools.interrupts import unwind_on_signals
 
 
 class _Commands(click.Group):
@@ -68,10 +68,7 @@ def muster(ctx: click.Context) -> None:
 
 
 def run() -> None:
-    # Unwinding, rather than dying on the spot, ends our adapters and releases our locks.
-    for ending in signal.SIGTERM, signal.SIGHUP:
-        if signal.getsignal(ending) != signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+    unwind_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     muster(prog_name="muster")

@@ -35,11 +35,14 @@ def command(
         click.echo("\n".join(f"{fault.requirement:<7} {fault.id}: {fault.about}" for fault in chosen))
         return
 
-    cases, mutants = load_cases(), []
-    with progress_bar(len(chosen)) as advance, ThreadPoolExecutor(jobs) as pool:
-        for mutant in pool.map(lambda fault: hunt(fault, cases, options.REFERENCE_ADAPTER, every_case), chosen):
-            mutants.append(mutant)
-            advance(1, mutant.id)
+    cases, mutants, pool = load_cases(), [], ThreadPoolExecutor(jobs)
+    try:
+        with progress_bar(len(chosen)) as advance:
+            for mutant in pool.map(lambda fault: hunt(fault, cases, options.REFERENCE_ADAPTER, every_case), chosen):
+                mutants.append(mutant)
+                advance(1, mutant.id)
+    finally:
+        pool.shutdown(cancel_futures=True)  # an interrupt does not wait for the faults that are still queued
 
     if json_file:
         json_file.write_bytes(msgspec.json.format(msgspec.json.encode({"mutants": mutants})) + b"\n")
