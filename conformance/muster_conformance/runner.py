@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from threading import Event
 
@@ -15,6 +15,7 @@ from muster_conformance.results import Result, Run
 
 _HANGS_IN_A_ROW = 3
 _PATIENCE_IN_TIMEOUTS = 4
+_WAKING_SECONDS = 0.1
 
 
 class Breaker:
@@ -78,9 +79,13 @@ def run_cases(
         judges = [stack.enter_context(Judge(launcher, strict)) for _ in range(min(jobs, len(cases)))]
         with ThreadPoolExecutor(len(judges)) as pool:
             try:
-                shifts = pool.map(work, judges)
+                shifts = {pool.submit(work, judge) for judge in judges}
                 all_started.set()
-                list(shifts)
+                while shifts:
+                    # A signal that the system gives to another thread is handled only once this one wakes.
+                    ended, shifts = wait(shifts, _WAKING_SECONDS)
+                    for shift in ended:
+                        shift.result()
             except BaseException:
                 launcher.interrupt()
                 all_started.set()

@@ -133,3 +133,16 @@ def test_a_thread_that_is_interrupted_as_it_starts_leaves_its_adapter_alone(tmp_
         run_cases(load_cases([tmp_path / "cases.json"]), launcher, on_result=results.append)
     threads[0].join()
     assert results == []
+
+
+def test_a_signal_that_reaches_a_judges_thread_ends_the_run(tmp_path, monkeypatch):
+    def signal_this_thread(line):
+        if "misbehave" in line:
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+    write_cases(tmp_path, ["bad"])
+    monkeypatch.chdir(tmp_path)
+    results = []
+    with Launcher([*ADAPTER, "hang"], 30, signal_this_thread) as launcher, pytest.raises(KeyboardInterrupt):
+        run_cases(load_cases([tmp_path / "cases.json"]), launcher, on_result=results.append)
+    assert [result.message for result in results] == ["the adapter was ended by signal 9"]
