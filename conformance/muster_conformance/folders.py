@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from itertools import count
 
 # On a disk, making and removing a case's folder takes longer than the case does.
 _SCRATCH = "/dev/shm" if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) else None
@@ -12,25 +11,23 @@ _SCRATCH = "/dev/shm" if "TMPDIR" not in os.environ and os.access("/dev/shm", os
 class Folders:
     def __init__(self) -> None:
         self._root = os.path.realpath(tempfile.mkdtemp(prefix="muster-", dir=_SCRATCH))
-        self._numbers = count()
-        self._next: str | None = None
-        self._present: str | None = None
-        self._used: str | None = None
+        self._taken = 0
+        self._is_prepared = False
 
     def take(self) -> str:
         """The folder that was taken before is no longer needed."""
         self.prepare()
-        assert self._next
-        self._used, self._present, self._next = self._present, self._next, None
-        return self._present
+        self._taken += 1
+        self._is_prepared = False
+        return f"{self._root}/{self._taken}"
 
     def prepare(self) -> None:
         """Does ahead of time what the next `take` would have to do."""
-        if self._next is None:
-            if self._used:
-                _remove(self._used)
-            self._next = f"{self._root}/{next(self._numbers)}"
-            os.mkdir(self._next)
+        if not self._is_prepared:
+            if self._taken > 1:
+                _remove(f"{self._root}/{self._taken - 1}")
+            os.mkdir(f"{self._root}/{self._taken + 1}")
+            self._is_prepared = True
 
     def close(self) -> None:
         shutil.rmtree(self._root, ignore_errors=True)

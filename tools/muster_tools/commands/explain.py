@@ -11,7 +11,6 @@ import msgspec
 
 from muster.core.decisions import Value
 from muster.core.deliverables import NOTHING
-from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Watch
@@ -25,12 +24,10 @@ from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.survey import survey
-from muster.runtime.files import read_table
 from muster_conformance.errors import SuiteError
 from muster_conformance.profiles.dispatcher.messages import SessionList
 from muster_conformance.text import visible
-from muster_tools.commands.lint import format_finding
-from muster_tools.commands.show import json_array
+from muster_tools.tables import format_finding, json_array, read_native_table
 
 _VERDICTS = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "alert": "leave, and alert"}
 _OWNERS: dict[str, Owner] = {"alive": "own", "dead": "dead"}  # a live owner's row is judged as it would judge it
@@ -73,9 +70,7 @@ def command(
     DIR holds registry.tsv and results/. A table with another name can be given in its place.
     """
     file = folder if folder.is_file() else BaseFolder(folder).table
-    table = read_table(file)
-    if foreign := foreign_format(table):
-        raise SuiteError(f"{file}: {foreign}")
+    table = read_native_table(file)
     try:
         stamps_zone = zone_named(zone)
     except Refusal as refusal:

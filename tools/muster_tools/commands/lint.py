@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
-from muster.core.lint import Finding, lint
+from muster.core.lint import lint
 from muster.runtime.files import read_table
 from muster_conformance.text import visible
+from muster_tools.tables import format_finding
 
 
 @click.command()
@@ -26,7 +27,3 @@ def command(files: tuple[Path, ...]) -> None:
             sys.stdout.write(format_finding(file, finding))
             status = max(status, 1)
     sys.exit(status)
-
-
-def format_finding(file: Path, finding: Finding) -> str:
-    return visible(f"{file}:{finding.line}: {finding.requirement}: {finding.message}") + "\n"

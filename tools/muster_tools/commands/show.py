@@ -1,20 +1,16 @@
 """`muster show`"""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
-import msgspec
 
-from muster.core.diagnosis import foreign_format
 from muster.core.lint import UNREADABLE, lint
 from muster.core.row import Row
 from muster.core.table import Table
-from muster.runtime.files import read_table
-from muster_conformance.errors import SuiteError
 from muster_conformance.text import visible
-from muster_tools.commands.lint import format_finding
+from muster_tools.tables import format_finding, json_array, read_native_table
 
 _HEADINGS = "WID", "STARTED", "STATUS", "STATE", "OWNER", "SESSION", "TITLE"
 _WIDEST = 64
@@ -25,9 +21,7 @@ _WIDEST = 64
 @click.option("--json", "as_json", is_flag=True, help="Print an array of {wid, started_at, status, tokens}.")
 def command(file: Path, as_json: bool) -> None:
     """Print the rows of a table. Whatever `lint` would find goes to stderr."""
-    table = read_table(file)
-    if foreign := foreign_format(table):
-        raise SuiteError(f"{file}: {foreign}")
+    table = read_native_table(file)
     if as_json:
         sys.stdout.buffer.writelines(json_array(map(Row.as_json, table.each_row())))
     else:
@@ -39,14 +33,6 @@ def command(file: Path, as_json: bool) -> None:
         sys.stderr.write(format_finding(file, finding))
         is_whole &= finding.requirement != UNREADABLE
     sys.exit(not is_whole)
-
-
-def json_array(items: Iterable[object]) -> Iterator[bytes]:
-    """An item to a line, with only one in memory at a time."""
-    yield b"["
-    for index, item in enumerate(items):
-        yield (b",\n" if index else b"\n") + msgspec.json.encode(item)
-    yield b"\n]\n"
 
 
 def _columns(table: Table) -> Iterator[str]:
