@@ -37,6 +37,21 @@ mailbox = Mailbox()
 for number in range(int(sys.argv[1])):
     mailbox.send("host", Message(f"{number:1000}"))
 """
+SIDECAR = """
+import sys
+from pathlib import Path
+from muster.runtime.dispatcher.sidecars import Sidecars
+sidecars = Sidecars(Path(sys.argv[1]))
+text = sidecars.read_brief(sys.argv[2], None) if sys.argv[2:] else sidecars.read("W1")[".brief"]
+sys.exit(len(text) != Path(sys.argv[1], "W1/.brief").stat().st_size)
+"""
+LOG = """
+import sys
+from muster.runtime.logs import Log
+log = Log(sys.argv[1])
+for _ in range(20_000):
+    log.append(0, "x" * 3000)
+"""
 
 
 def cap(mebibytes, seconds, pid=0):
@@ -139,6 +154,23 @@ def test_a_frame(capped, size):
 def test_a_mailbox(capped, messages):
     refusal = "10000 unread messages" if messages > 10_000 else None
     capped(f"{messages:,} unread messages", "-c", MAILBOX, messages, refusal=refusal)
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+@pytest.mark.parametrize(("name", "limit", "refusal"), [("briefFile", 1, "1 MiB"), ("sidecar", 256, "268,435,456")])
+def test_a_brief_on_disk(capped, tmp_path, name, limit, refusal, excess):
+    (brief := tmp_path / "W1/.brief").parent.mkdir()
+    brief.write_bytes(b"x" * (limit * MIB + excess))
+    caps = {"refusal": refusal} if excess else {"mebibytes": 64 + 2 * limit}
+    capped(f"A {name} of {limit} MiB + {excess}", "-c", SIDECAR, tmp_path, *[brief] * (name == "briefFile"), **caps)
+    brief.unlink()
+
+
+def test_a_log(capped, tmp_path):
+    capped("60 MB of events into a log", "-c", LOG, tmp_path / "logs/alerts.log", seconds=10)
+    sizes = {file.name: file.stat().st_size for file in (tmp_path / "logs").iterdir()}
+    assert sizes.keys() == {"alerts.log", "alerts.log.1"}
+    assert 5 * MIB <= max(sizes.values()) < 5 * MIB + 3000
 
 
 def test_the_server(figure, serve):
