@@ -274,6 +274,25 @@ def test_a_folder_that_cannot_be_removed_keeps_the_worker_listed(run, dispatcher
     assert run(dispatcher.call_tool("delete_worker", {"wid": "W1"}, "session-boss")).ok
 
 
+def test_quotes_from_a_spreadsheet_do_not_let_a_live_owners_worker_be_deleted(run, dispatcher):
+    extra = f'"proc={os.getppid()} source=session-boss sess=session-9 title=a,b"'
+    dispatcher.base.table.write_text(line := f"W1\t2026-03-01_12:00:00Z\tRUNNING\t{extra}\n")
+    with pytest.raises(Refusal, match="is in quotes"):
+        run(dispatcher.delete(Delete(wid="W1"), "session-boss"))
+    assert dispatcher.base.table.read_text() == line
+
+
+def test_a_wid_with_several_rows_is_archived_once_it_has_one(run, dispatcher, host):
+    archived = []
+    host.archive = lambda session: asyncio.sleep(0, archived.append(session))
+    line = f"W1\t2026-03-01_12:00:00Z\tDONE\tproc={os.getpid()} sess=session-9 archived=pending\n"
+    for copies in 2, 2, 1:
+        dispatcher.base.table.write_text(line * copies)
+        run(dispatcher.patrol())
+    assert (archived, row(dispatcher).get("archived")) == (["session-9"], "ok")
+    assert (dispatcher.base.path / "alerts.log").read_text().count("W1 has several rows") == 1
+
+
 def test_a_table_in_another_encoding_is_named_and_not_shown_as_empty(run, dispatcher):
     dispatcher.base.table.write_text("W1\t2026-03-01_12:00:00Z\tDONE\t\n", "utf-16")
     answer = run(dispatcher.call_tool("list_workers", {"all": True}, None))

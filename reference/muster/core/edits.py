@@ -7,10 +7,9 @@ such rows.
 from collections.abc import Mapping
 
 from muster.core import tokens
-from muster.core.diagnosis import is_quoted
 from muster.core.machines import machine
 from muster.core.numbers import parse_count
-from muster.core.ownership import Process, has_no_owner, is_own, owner_of
+from muster.core.ownership import Process, has_no_owner, is_own, whose
 from muster.core.refusal import Refusal
 from muster.core.row import Row, Status
 from muster.core.stamps import format_stamp
@@ -54,13 +53,9 @@ def move_row(table: Table, wid: str, event: str, writer: Process | None, now: in
 def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
     """The one row of `wid`, if it is `writer`'s to change."""
     row = only_row(wid, table.rows_of(wid))
-    if not writer and is_quoted(row.extra):
-        raise Refusal("not-owner", f"the fourth column of {wid!r} is in quotes, which may hide its owner; remove them")
     if not (is_own(row, writer) if writer else has_no_owner(row)):
-        owner = owner_of(row)
-        whose = f"belongs to process {owner.pid}" if owner else "names no readable owner"
         who = f"process {writer.pid}" if writer else "a writer with no pid"
-        raise Refusal("not-owner", f"{wid!r} {whose}, so {who} may not change it")
+        raise Refusal("not-owner", f"{wid!r} {whose(row)}, so {who} may not change it")
     return row
 
 

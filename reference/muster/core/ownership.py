@@ -2,6 +2,7 @@
 
 import msgspec
 
+from muster.core.diagnosis import is_quoted
 from muster.core.numbers import parse_pid
 from muster.core.row import Row
 from muster.core.table import Table
@@ -26,9 +27,16 @@ def owner_of(row: Row) -> Process | None:
 
 
 def has_no_owner(row: Row) -> bool:
-    """True if the row claims no owner at all, as opposed to one that cannot be read."""
+    """True if the row claims no owner at all, as opposed to one that cannot be read or that quotes may hide."""
     claims = row.values("proc") + row.values("pid")
-    return set(claims) <= {"", "-"}
+    return set(claims) <= {"", "-"} and not is_quoted(row.extra)
+
+
+def whose(row: Row) -> str:
+    """For a refusal, after the wid."""
+    if owner := owner_of(row):
+        return f"belongs to process {owner.pid}"
+    return "names no readable owner" + " (its fourth column is in quotes; remove them)" * is_quoted(row.extra)
 
 
 def is_own(row: Row, me: Process) -> bool:

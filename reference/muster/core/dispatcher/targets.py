@@ -6,7 +6,7 @@ from muster.core.dispatcher.listing import domain_of
 from muster.core.dispatcher.messages import Failed, Target
 from muster.core.dispatcher.settings import Settings
 from muster.core.edits import only_row
-from muster.core.ownership import has_no_owner
+from muster.core.ownership import has_no_owner, whose
 from muster.core.refusal import Refusal
 from muster.core.row import Row
 from muster.core.table import Table
@@ -45,7 +45,7 @@ def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: s
     if session and session == caller:
         raise Refusal("forbidden", "a session cannot delete itself")
     if row and owner == "other" and not has_no_owner(row):
-        raise Refusal("forbidden", f"{row.wid!r} belongs to another process, which is not proved dead")
+        raise Refusal("forbidden", f"{row.wid!r} {whose(row)}, and its owner is not proved dead")
     if not (settings.delete_any_session or (row and domain_of(row) == caller)):
         raise Refusal("forbidden", "that is not one of the caller's workers, and deleteAnySession is off")
 

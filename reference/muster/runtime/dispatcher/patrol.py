@@ -42,13 +42,13 @@ class Patrol:
         if due:
             after = await context.read()
             indebted = await context.offload(lambda: indebted_rows(after))
-        ours = [row for row in indebted if context.owner(row) != "other"]
+        ours = [row for row in indebted if context.owner(row) != "other" and row.wid not in found.duplicates]
         payments = [_apart(context, row, pay_debts(context, row, found.deliverables)) for row in ours]
         await context.ledger.commit(*filter(None, await asyncio.gather(*payments)))
 
     def _report(self, context: Context, found: Survey) -> None:
         worries = [f"{each.row.wid} stays {each.row.status}: {each.worry}" for each in found.findings if each.worry]
-        worries += [f"{wid} has several rows, so it gets no verdict" for wid in found.duplicates]
+        worries += [f"{wid} has several rows, so nothing is done for it" for wid in sorted(found.duplicates)]
         context.alert(*(worry for worry in worries if worry not in self._alerted))
         if found.foreign != self._foreign:
             context.log(f"foreign rows that are left to their owners: {found.foreign}")

@@ -19,7 +19,7 @@ class Survey(NamedTuple):
 
     findings: list[Finding]
     foreign: int
-    duplicates: list[str]
+    duplicates: set[str]
     indebted: list[Row]
     deliverables: dict[str, Deliverable]
     sidecars: dict[str, dict[str, str]]
@@ -44,5 +44,5 @@ def survey(base: BaseFolder, round_: Round, rows: list[Row], owner_of: Callable[
             except (OSError, UnicodeError) as error:
                 finding = round_.judge(row, owner, Deliverable("unknown", reason=f"a sidecar is unreadable: {error}"))
         findings.append(finding)
-    duplicates = sorted(repeated.intersection(row.wid for row in unfinished))
+    duplicates = repeated.intersection(row.wid for row in unfinished + indebted)
     return Survey(findings, len(owned) - len(ours), duplicates, indebted, deliverables, sidecars)

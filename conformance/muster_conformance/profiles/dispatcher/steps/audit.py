@@ -80,10 +80,10 @@ class _Memory:
 
 @step("dispatcher.audit")
 class Audit(Step):
-    """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation, on `wid`,
-    made of them, at `now`, as `pid` and with these `watch` settings, and discards all scripts. `trouble` is the call
-    that always failed, or `lock`, `crash`, `inbox` if that is unreadable, or `empty` for the list. In a round, `wid`
-    was spawned meanwhile.
+    """For the fuzzer. With no `after`, notes the folder and the host. Otherwise judges what that operation made of
+    them, and discards all scripts. The operation ran at `now`, as `pid` and with these `watch` settings. `wid` is its
+    worker, or for a round one that was spawned meanwhile. `trouble` is the host call that always failed, or else
+    `lock`, `crash`, `inbox` (it is unreadable) or `empty` (the list is).
     """
 
     after: Literal["round", "spawn", "delete", "list"] | None = None
