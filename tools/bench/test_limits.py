@@ -63,13 +63,13 @@ def cap(mebibytes, seconds, pid=0):
 def capped(figure, tmp_path):
     """Runs Python with these arguments. It has to succeed, or else to fail with the words of `refusal`."""
 
-    def run(label, *arguments, mebibytes=64, seconds=2, refusal=None, stdin=None):
+    def run(label, *arguments, mebibytes=64, seconds=2, refusal=None):
         def work():
             began, command = time.monotonic(), [sys.executable, *map(str, arguments)]
             with open(tmp_path / "printed", "w+") as printed:
                 output = printed if refusal else subprocess.DEVNULL
                 limit = partial(cap, mebibytes, seconds)
-                status = subprocess.call(command, stdin=stdin, stdout=output, stderr=printed, preexec_fn=limit)
+                status = subprocess.call(command, stdout=output, stderr=printed, preexec_fn=limit)
                 printed.seek(0)
                 text = printed.read()
             assert (status > 0 and refusal in text) if refusal else status == 0, text

@@ -106,7 +106,6 @@ class _Auditor:
     def __init__(self, audit: Audit, scene: Scene, memory: _Memory, before: _World) -> None:
         self.audit, self.scene, self.memory, self.before, self.after = audit, scene, memory, before, memory.world
         self.me = Process(audit.pid)
-        self._declares = scene.declares
         self.calls = scene.callbacks.calls[before.calls :]
 
     def require(self, rule: str, pattern: Any, actual: Any, what: str) -> None:
@@ -178,7 +177,7 @@ class _Auditor:
                 continue
             finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
             creations += finding.rule.then == "retry" and audit.trouble != "lock"
-            if (rule := _blamed(finding)) != "DSP-29" or self._declares("dispatcher-takeover"):
+            if (rule := _blamed(finding)) != "DSP-29" or self.scene.declares("dispatcher-takeover"):
                 self._outcome(rule, finding, now)
             self._alerts(finding, now)
             is_told = before.told_itself(wid) or before.was_told(wid)
@@ -213,7 +212,7 @@ class _Auditor:
             self.require("DSP-38", {"$contains": [now.wid]}, alerts, "alerts.log")
         is_orphan = finding.has_dead_owner and finding.row.status == now.status == "RUNNING"
         is_overdue = finding.evidence["age"] == "reached" and not self.audit.trouble
-        if is_orphan and is_overdue and self._declares("dispatcher-takeover"):
+        if is_orphan and is_overdue and self.scene.declares("dispatcher-takeover"):
             self.require("DSP-29", {"$contains": [now.wid]}, alerts, "alerts.log")
 
     def _retry(self, row: Row, now: Row) -> None:
@@ -228,7 +227,7 @@ class _Auditor:
             self.require("DSP-25", {"$contains": [recipient]}, block, f"the feedback block of {row.wid}")
         has_workspace = bool(sidecars.get(".workspace", "").strip())
         self.require("DSP-25", has_workspace, session in self.scene.part(Host).in_workspace, "being in a workspace")
-        if self._declares("dispatcher-ledger") and (model := row.get("model")):
+        if self.scene.declares("dispatcher-ledger") and (model := row.get("model")):
             selection = {"sessionId": session, "model": model}
             self.require("DSP-27", {"$contains": [selection]}, self.made("selectModel"), "the models selected")
         kept = {key: row.get(key) for key in ("source", "report_to", "autodel")}
@@ -245,14 +244,14 @@ class _Auditor:
                 continue
             self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
-            if self._declares("dispatcher-ledger"):
+            if self.scene.declares("dispatcher-ledger"):
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
             self.require("DSP-35", {"$between": [0, 1 + self.memory.crashes]}, len(copies), f"the number of {what}")
             is_ours = due_under == self.me.pid
             if self.after.told_itself(wid):
                 self.memory.excused.add(wid)
             may_lapse = wid in self.memory.excused or not self.after.sidecars[wid]
-            if is_calm and not may_lapse and (is_ours or self._declares("dispatcher-takeover")):
+            if is_calm and not may_lapse and (is_ours or self.scene.declares("dispatcher-takeover")):
                 self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
 
     def _archiving(self) -> None:
