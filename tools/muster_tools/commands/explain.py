@@ -114,7 +114,7 @@ def _explain_rows(
     base: BaseFolder, round_: Round, rows: list[Row], owner: Callable[[Row], Owner]
 ) -> Iterator[Explanation]:
     def findings(round_: Round) -> dict[str, Finding]:
-        found = {finding.row.wid: finding for finding in survey(base, round_, rows, owner).findings}
+        found = {finding.row.wid: finding for finding in survey(base, round_, rows, [], owner).findings}
         for wid, finding in found.items():
             if finding.rule.name == "no-brief" and finding.row.get("driven"):  # an engine keeps its briefs in memory
                 found[wid] = round_.judge(finding.row, "own", NOTHING)

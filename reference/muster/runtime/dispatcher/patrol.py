@@ -32,7 +32,9 @@ class Patrol:
         table = await context.read()
         sessions = await context.sessions_if_known()
         round_ = Round(table, sessions, context.settings.watch, context.clock(), context.zone)
-        found = await context.offload(lambda: survey(context.base, round_, table.rows, context.owner))
+        found = await context.offload(
+            lambda: survey(context.base, round_, table.rows, indebted_rows(table), context.owner)
+        )
         self._report(context, found)
 
         due = [each for each in found.findings if each.is_change and each.row.wid not in context.starting]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from muster.core.deliverables import NOTHING, Deliverable
-from muster.core.dispatcher.debts import indebted_rows
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.sessions import state_of
 from muster.core.row import Row, Status
@@ -25,14 +24,16 @@ class Survey(NamedTuple):
     sidecars: dict[str, dict[str, str]]
 
 
-def survey(base: BaseFolder, round_: Round, rows: list[Row], owner_of: Callable[[Row], Owner]) -> Survey:
+def survey(
+    base: BaseFolder, round_: Round, rows: list[Row], indebted: list[Row], owner_of: Callable[[Row], Owner]
+) -> Survey:
+    """The `indebted` rows are not judged. Their receipts need their deliverables, which the same listing gives."""
     repeated = round_.table.repeated_wids
     unfinished = [row for row in rows if row.status in UNFINISHED]
     owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
     ours = [(row, owner) for row, owner in owned if owner != "other"]
 
     quiet = [row.wid for row, owner in ours if state_of(row, round_.sessions, owner == "own") != "running"]
-    indebted = indebted_rows(round_.table)
     deliverables = base.deliveries.find(round_.table, {*quiet, *(row.wid for row in indebted)})
     findings, sidecars = [], {}
     for row, owner in ours:
