@@ -52,8 +52,7 @@ def test_a_command_under_nohup_outlives_its_terminal():
     assert output_of(body) == "still here\n"
 
 
-def test_an_interrupt_during_the_first_imports_shows_no_traceback(tmp_path):
+def test_an_interrupt_during_the_first_imports_shows_no_traceback(muster, tmp_path):
     (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
-    command = [sys.executable, "-m", "muster_tools", "lint", "registry.tsv"]
-    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    finished = muster("lint", "registry.tsv")
     assert (finished.returncode, finished.stderr) == (130, "muster: interrupted\n")
