@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from muster_conformance.cases import load_cases
-from muster_conformance.launcher import Launcher
-from muster_conformance.runner import run_cases
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.judging.runner import run_cases
 
 ADAPTER = [sys.executable, str(Path(__file__).with_name("misbehaving_adapter.py"))]
 COMPLAINTS = {

@@ -8,10 +8,11 @@ import jsonschema
 import pytest
 
 from muster.core import spec
-from muster_conformance import planting, profiles
-from muster_conformance.cases import FIXTURES, fixture_files, load_cases
-from muster_conformance.protocol import operation
-from muster_conformance.requirements import requirements, unknown_names
+from muster_conformance import profiles
+from muster_conformance.adapters.protocol import operation
+from muster_conformance.catalogue.cases import FIXTURES, fixture_files, load_cases
+from muster_conformance.catalogue.requirements import requirements, unknown_names
+from muster_conformance.power import planting
 from muster_tools.adapter.declared import DECLARED
 
 

@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.lark import from_lark
 
-from muster.core import frames
-from muster.core.envelope import TYPES
+from muster.core.frames import codec
+from muster.core.frames.envelope import TYPES
 from muster_conformance.profiles.frames.fuzz import inputs
 from muster_conformance.profiles.frames.fuzz.oracle import judge_body
 
@@ -36,8 +36,8 @@ def as_the_grammar_writes_it(body):
 
 
 def decode(body):
-    decoder = frames.Decoder()
-    delivered = decoder.feed(frames.HEADER.pack(len(body)) + body)
+    decoder = codec.Decoder()
+    delivered = decoder.feed(codec.HEADER.pack(len(body)) + body)
     return decoder.failure.code if decoder.failure else msgspec.to_builtins(delivered[0])
 
 
@@ -66,7 +66,7 @@ def test_the_decoder_agrees_with_the_grammar(body):
 @given(from_lark(inputs.grammar(), start="message").map(str.encode))
 def test_the_encoder_writes_what_the_grammar_gave(body):
     assume(not judge_body(body)[0].free and parses("message", as_the_grammar_writes_it(body)))
-    written = frames.encode(json.loads(body))[4:]
+    written = codec.encode(json.loads(body))[4:]
     assert parses("message", written)
     assert decode(written) == json.loads(body)
 
@@ -79,5 +79,5 @@ def test_the_grammar_has_the_librarys_types():
 @pytest.mark.parametrize("depth", [900, 990, 1500, 9_000, 100_000])
 def test_no_depth_escapes_as_an_exception(depth):
     event = b'{"version":1,"type":"event","worker_id":"W","request_id":"R","seq":0,"payload":{"kind":"k","data":%b}}'
-    body, decoder = event % (b"[" * depth + b"]" * depth), frames.Decoder()
-    assert len(decoder.feed(frames.HEADER.pack(len(body)) + body)) == (decoder.failure is None)
+    body, decoder = event % (b"[" * depth + b"]" * depth), codec.Decoder()
+    assert len(decoder.feed(codec.HEADER.pack(len(body)) + body)) == (decoder.failure is None)

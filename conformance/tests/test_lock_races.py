@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 import pytest
 
-from muster_conformance import planting
-from muster_conformance.cases import Case, load_cases
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import Launcher
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import Case, load_cases
+from muster_conformance.judging.judge import Judge
+from muster_conformance.power import planting
 from muster_conformance.profiles.lock.history import History
 from muster_conformance.profiles.lock.steps import schedules
 from muster_conformance.profiles.lock.tracing import parse_calls

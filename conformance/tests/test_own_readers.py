@@ -17,16 +17,16 @@ from click import unstyle
 from muster import Refusal, parse_table
 from muster.core import edits
 from muster.core.connection import Connection
-from muster.core.lint import lint
-from muster.core.ownership import Process, own_rows
-from muster.core.summary import summarise
-from muster_conformance.adapter import Adapter
-from muster_conformance.cases import load_cases
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import Launcher
+from muster.core.registry.lint import lint
+from muster.core.registry.ownership import Process, own_rows
+from muster.core.registry.summary import summarise
+from muster_conformance.adapters.adapter import Adapter
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.judging.judge import Judge
+from muster_conformance.judging.results import Run
 from muster_conformance.reports.junit import junit
 from muster_conformance.reports.terminal import report
-from muster_conformance.results import Run
 from muster_tools.options import REFERENCE_ADAPTER
 
 SECONDS = float(os.environ.get("MUSTER_FUZZ_SECONDS", 0))

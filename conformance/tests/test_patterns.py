@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muster_conformance.errors import SuiteError
-from muster_conformance.patterns import difference, fits
-from muster_conformance.templates import fill, literal
+from muster_conformance.scenes.patterns import difference, fits
+from muster_conformance.scenes.templates import fill, literal
 
 
 @pytest.mark.parametrize(

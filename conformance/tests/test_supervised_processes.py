@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from muster_conformance.cases import load_cases
-from muster_conformance.requirements import requirements
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.catalogue.requirements import requirements
 
 PYTHON_WORKER = [sys.executable, "-m", "muster_tools.adapter.supervisor_agent"]
 

@@ -21,7 +21,7 @@ from muster.core.dispatcher.messages import Answer, Delete, Spawn, Target
 from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
 from muster.core.refusal import Refusal
-from muster.core.stamps import parse_stamp
+from muster.core.registry.stamps import parse_stamp
 from muster.runtime.dispatcher import Dispatcher, Wording, http, sidecars
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.store import FileStore
@@ -140,7 +140,7 @@ def test_a_change_that_cannot_work_changes_nothing(dispatcher, change):
 
 def test_the_machines_zone_has_its_summer_and_its_repeated_hour():
     program = (
-        "import sys; from muster.core.stamps import parse_stamp; from muster.runtime.clock import zone_named\n"
+        "import sys; from muster.core.registry.stamps import parse_stamp; from muster.runtime.clock import zone_named\n"
         "print(*(parse_stamp(stamp, zone_named(None)) for stamp in sys.argv[1:]))"
     )
     local = ["2026-01-10_13:00:00", "2026-07-10_14:00:00", "2026-10-25_02:30:00", "9999-12-31_23:59:59"]

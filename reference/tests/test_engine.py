@@ -11,11 +11,11 @@ from itertools import pairwise
 import jsonschema
 import pytest
 
-from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision
-from muster.core.row import Row, Status
-from muster.core.table import Table
+from muster.core.registry.ownership import Process
+from muster.core.registry.revisions import Revision
+from muster.core.registry.row import Row, Status
+from muster.core.registry.table import Table
 from muster.runtime import ledger
 from muster.runtime.engine import Engine, Mailbox, Message, Spawn, Tools, Watchdog
 from muster.runtime.errands import Errands

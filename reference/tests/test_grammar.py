@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.lark import from_lark
 
 from muster import parse_table
-from muster.core import grammar, spec, tokens
+from muster.core import grammar, spec
+from muster.core.registry import tokens
 
 VALUES = ["blank", "stamp", "pid", "count", "safe_wid", "safe_key", "folded"]
 PARSER = lark.Lark(spec.grammar_source("registry"), parser="lalr", start=["row", "extra", *VALUES])

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 import muster.core
 from muster import Refusal, Row, Status, parse_table
 from muster.core import edits
-from muster.core.lint import lint
-from muster.core.ownership import Process, is_own, own_rows, owner_of
-from muster.core.text import fold
-from muster.core.wids import TakenWids
+from muster.core.registry.lint import lint
+from muster.core.registry.ownership import Process, is_own, own_rows, owner_of
+from muster.core.registry.text import fold
+from muster.core.registry.wids import TakenWids
 
 NOW = 1_772_366_400_000
 ME = Process(7)

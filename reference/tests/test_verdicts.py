@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muster.core.decisions import decision_table
-from muster.core.deliverables import read_report, reports_by_wid
+from muster.core.engine.deliverables import read_report, reports_by_wid
+from muster.core.engine.names import file_name
 from muster.core.engine.receipts import report
-from muster.core.names import file_name
-from muster.core.row import Row, Status
-from muster.core.table import Table
-from muster.core.verdicts import judge
+from muster.core.engine.verdicts import judge
+from muster.core.registry.row import Row, Status
+from muster.core.registry.table import Table
 from muster.runtime.logs import Log
 from muster.runtime.results import find_deliverables
 

@@ -7,8 +7,8 @@ import pytest
 
 from muster.core.dispatcher.sessions import Session
 from muster.core.dispatcher.settings import read_settings
-from muster.core.ownership import Process
-from muster.core.stamps import format_stamp
+from muster.core.registry.ownership import Process
+from muster.core.registry.stamps import format_stamp
 from muster.runtime.dispatcher import Dispatcher, http
 from muster.runtime.dispatcher.host import Created
 

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from muster.core.ownership import Process
+from muster.core.registry.ownership import Process
 from muster.runtime.engine import Engine, Tools, Watchdog
 from muster.runtime.store import MemoryStore
 

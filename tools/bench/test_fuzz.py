@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from muster_conformance import planting
+from muster_conformance.power import planting
 
 GOAL_SECONDS = {"registry": 10, "frames": 10, "engine": 60, "dispatcher": 60, "supervisor": 60}
 

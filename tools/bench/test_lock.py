@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from muster.core import edits
-from muster.core.ownership import Process
+from muster.core.registry.ownership import Process
 from muster.runtime.store import FileStore
 
 pytestmark = pytest.mark.needs("node")

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import muster
-from muster.core.ownership import Process, own_rows
-from muster.core.summary import summarise
+from muster.core.registry.ownership import Process, own_rows
+from muster.core.registry.summary import summarise
 
 pytestmark = pytest.mark.needs("node")
 

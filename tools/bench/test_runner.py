@@ -5,9 +5,9 @@ import sys
 import msgspec
 import pytest
 
-from muster_conformance.cases import load_cases
-from muster_conformance.launcher import Launcher
-from muster_conformance.runner import run_cases
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.judging.runner import run_cases
 
 pytestmark = pytest.mark.needs("node")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from muster_conformance import profiles
-from muster_conformance.launcher import DEFAULT_TIMEOUT
+from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT
 
 # -P keeps the working directory, which is the user's project, off the import path.
 REFERENCE_ADAPTER = [sys.executable, "-P", "-m", "muster_tools.adapter"]
@@ -73,7 +73,7 @@ def adapter_command(adapter: Sequence[str], planted: str | None = None) -> Itera
     elif adapter:
         raise click.UsageError("--planted changes the reference, so it takes no adapter.")
     else:
-        from muster_conformance import planting
+        from muster_conformance.power import planting
 
         with planting.planted(planting.edits_named(planted), REFERENCE_ADAPTER) as command:
             yield command

@@ -10,14 +10,15 @@ from typing import Any
 import pytest
 from click import unstyle
 
-from muster_conformance import known_failures, profiles
-from muster_conformance.cases import Case, load_cases, shard
+from muster_conformance import profiles
+from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT, Launcher
+from muster_conformance.catalogue.cases import Case, load_cases, shard
 from muster_conformance.errors import SuiteError
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import DEFAULT_TIMEOUT, Launcher
+from muster_conformance.judging import known_failures
+from muster_conformance.judging.judge import Judge
+from muster_conformance.judging.results import FAILING, Result
+from muster_conformance.judging.runner import Breaker
 from muster_conformance.reports.terminal import explain
-from muster_conformance.results import FAILING, Result
-from muster_conformance.runner import Breaker
 from muster_tools.options import REFERENCE_ADAPTER
 
 

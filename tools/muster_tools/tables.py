@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from muster.core.diagnosis import foreign_format
-from muster.core.lint import Finding
-from muster.core.table import Table
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.lint import Finding
+from muster.core.registry.table import Table
 from muster.runtime.files import read_table
 from muster_conformance.errors import SuiteError
 from muster_conformance.text import visible

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from muster_conformance import planting
+from muster_conformance.power import planting
 
 SEARCH = [sys.executable, "-P", "-m", "muster_tools.interleavings"]
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from muster import parse_table
-from muster.core.lint import lint
+from muster.core.registry.lint import lint
 
 STAMP = "2026-03-01_12:00:00Z"
 CLEAN = (

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from muster.core.diagnosis import foreign_format
-from muster.core.table import Table
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.table import Table
 from muster_conformance.errors import SuiteError
 
 MAX_BYTES = 16 << 20

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from muster_conformance.fuzz.targets import Action, Check, Example, perform, without_each
-from muster_conformance.scene import CONSTANTS
+from muster_conformance.scenes.scene import CONSTANTS
 
 NOW: int = CONSTANTS["now"]
 

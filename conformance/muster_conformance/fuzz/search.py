@@ -10,13 +10,13 @@ from typing import NamedTuple
 import msgspec
 
 from muster_conformance import profiles
-from muster_conformance.cases import Case
+from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import AdapterHung, Allowed, CaseEnded, Skip, SuiteError
 from muster_conformance.fuzz.drawing import Enough, explore
 from muster_conformance.fuzz.targets import Check, Example, Setting, Target
-from muster_conformance.judge import Judge
-from muster_conformance.requirements import requirements
-from muster_conformance.results import Result
+from muster_conformance.judging.judge import Judge
+from muster_conformance.judging.results import Result
 
 # Hundreds of full timeouts would take all day. What is found in haste is confirmed with full patience.
 _TIMEOUT_WHILE_SHRINKING_A_HANG = 0.3

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
-from muster_conformance.protocol import Greeting
+from muster_conformance.adapters.protocol import Greeting
 
 T = TypeVar("T")
 # The name of a method of a model, then its arguments.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import SuiteError
-from muster_conformance.requirements import requirements
-from muster_conformance.results import OUTCOMES, Outcome, Result, Run
+from muster_conformance.judging.results import OUTCOMES, Outcome, Result, Run
 
 # One case's result in each run, or None where a run did not have it.
 Line = list[Result | None]

@@ -5,9 +5,9 @@ from html import escape
 
 from click import unstyle
 
+from muster_conformance.judging.results import Run
 from muster_conformance.reports.comparison import Comparison
 from muster_conformance.reports.terminal import explain, grouped_faults
-from muster_conformance.results import Run
 from muster_conformance.text import visible
 
 # GitHub drops a summary of over 1 MiB.

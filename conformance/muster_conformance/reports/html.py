@@ -6,9 +6,9 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
+from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.judging.results import Run
 from muster_conformance.reports.comparison import Comparison
-from muster_conformance.requirements import requirements
-from muster_conformance.results import Run
 
 
 def html(runs: Mapping[str, Run]) -> bytes:

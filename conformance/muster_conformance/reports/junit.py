@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from click import unstyle
 
+from muster_conformance.judging.results import Run
 from muster_conformance.reports.terminal import explain
-from muster_conformance.results import Run
 from muster_conformance.text import visible
 
 _TAGS = {"failed": "failure", "xpassed": "failure", "error": "error", "skipped": "skipped", "xfailed": "skipped"}

@@ -6,8 +6,8 @@ from textwrap import indent
 
 from click import style
 
-from muster_conformance.requirements import requirements, unknown_names
-from muster_conformance.results import Outcome, Result, Run
+from muster_conformance.catalogue.requirements import requirements, unknown_names
+from muster_conformance.judging.results import Outcome, Result, Run
 from muster_conformance.text import visible
 
 _COLOURS: dict[Outcome, str] = {

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 
 
 class Step(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):

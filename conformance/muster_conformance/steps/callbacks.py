@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from muster_conformance import patterns
-from muster_conformance.callbacks import Held, Script
 from muster_conformance.errors import Mismatch
-from muster_conformance.scene import Scene
+from muster_conformance.scenes import patterns
+from muster_conformance.scenes.callbacks import Held, Script
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import Step, step
 from muster_conformance.steps.requests import save_variables
 

@@ -5,7 +5,7 @@ import shutil
 from typing import Any
 
 from muster_conformance.errors import Mismatch
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import Step, step
 from muster_conformance.steps.requests import save_variables
 from muster_conformance.text import show_bytes

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from muster_conformance.scene import Scene
-from muster_conformance.transcript import Transcript
+from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.transcript import Transcript
 
 
 def eventually(scene: Scene, holds: Callable[[], bool], seconds: float | None = None) -> bool:

@@ -1,6 +1,6 @@
 """Steps that start and kill adapters."""
 
-from muster_conformance.scene import MAIN, Scene
+from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps.base import Step, step
 
 

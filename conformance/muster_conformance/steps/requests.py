@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from muster_conformance import profiles
+from muster_conformance.adapters.protocol import operation
 from muster_conformance.errors import Allowed, Mismatch, SuiteError
-from muster_conformance.protocol import operation
-from muster_conformance.scene import MAIN, Pending, Scene, describe
+from muster_conformance.scenes.scene import MAIN, Pending, Scene, describe
 from muster_conformance.steps.base import STEPS, Step, step
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, get_args
 
-from muster.core import frames
-from muster.core.envelope import TYPES, VERSION, Down, Message, Up, type_name
+from muster.core.frames import codec
+from muster.core.frames.envelope import TYPES, VERSION, Down, Message, Up, type_name
 from muster.core.refusal import Refusal
 
 Side = Literal["supervisor", "worker"]
@@ -12,11 +12,11 @@ _RECEIVES = {"supervisor": frozenset(get_args(Up)), "worker": frozenset(get_args
 
 
 class Connection:
-    def __init__(self, worker_id: str, side: Side, limit: int = frames.DEFAULT_LIMIT) -> None:
+    def __init__(self, worker_id: str, side: Side, limit: int = codec.DEFAULT_LIMIT) -> None:
         self.worker_id = worker_id
         self._incoming = _RECEIVES[side]
         self._limit = limit
-        self._decoder = frames.Decoder(limit)
+        self._decoder = codec.Decoder(limit)
         self._sent = self.received = 0
 
     @property
@@ -28,7 +28,7 @@ class Connection:
         if TYPES.get(name) in self._incoming:
             raise Refusal("wrong-direction", f"{name} is for the other side to send")
         envelope = {"version": VERSION, "type": name, "worker_id": self.worker_id, "request_id": request_id}
-        frame = frames.encode({**envelope, "seq": self._sent, "payload": payload}, self._limit)
+        frame = codec.encode({**envelope, "seq": self._sent, "payload": payload}, self._limit)
         self._sent += 1
         return frame
 

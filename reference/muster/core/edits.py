@@ -6,16 +6,16 @@ such rows.
 
 from collections.abc import Mapping
 
-from muster.core import tokens
 from muster.core.machines import machine
-from muster.core.numbers import parse_count
-from muster.core.ownership import Process, has_no_owner, is_own, whose
 from muster.core.refusal import Refusal
-from muster.core.row import Row, Status
-from muster.core.stamps import format_stamp
-from muster.core.table import Table
-from muster.core.text import fold
-from muster.core.wids import TakenWids
+from muster.core.registry import tokens
+from muster.core.registry.numbers import parse_count
+from muster.core.registry.ownership import Process, has_no_owner, is_own, whose
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import format_stamp
+from muster.core.registry.table import Table
+from muster.core.registry.text import fold
+from muster.core.registry.wids import TakenWids
 
 REASON_LIMIT = 200
 

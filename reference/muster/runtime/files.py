@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
-from muster.core.numbers import parse_pid
-from muster.core.table import Table
+from muster.core.registry.numbers import parse_pid
+from muster.core.registry.table import Table
 
 MAX_TABLE_BYTES = 512 << 20
 PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, and a FIFO does not hang us

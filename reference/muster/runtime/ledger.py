@@ -6,9 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from muster.core.refusal import Refusal
-from muster.core.revisions import Result, Revision, revise
-from muster.core.row import Row
-from muster.core.table import Table
+from muster.core.registry.revisions import Result, Revision, revise
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 from muster.runtime.errands import Errands
 from muster.runtime.store import Store
 

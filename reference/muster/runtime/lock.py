@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from muster.core.holders import Standing, holder_of, is_self, may_break
-from muster.core.ownership import Process
+from muster.core.lock.holders import Standing, holder_of, is_self, may_break
 from muster.core.refusal import Refusal
+from muster.core.registry.ownership import Process
 from muster.runtime import lockfiles, processes
 from muster.runtime.lockfiles import Sighting
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from muster.core.holders import Flock, lock_content
+from muster.core.lock.holders import Flock, lock_content
 from muster.runtime.clock import wall_clock
 from muster.runtime.files import PLAIN, blaming, opened, temporary_beside, write_all
 from muster.runtime.processes import this_process

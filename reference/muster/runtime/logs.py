@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from muster.core.stamps import format_stamp
-from muster.core.text import fold, well_formed
+from muster.core.registry.stamps import format_stamp
+from muster.core.registry.text import fold, well_formed
 from muster.runtime.files import write_all
 
 _LINE_LIMIT = 2000

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from muster.core.liveness import Liveness, Place, Probe, identify, judge_liveness
-from muster.core.ownership import Process
+from muster.core.lock.liveness import Liveness, Place, Probe, identify, judge_liveness
+from muster.core.registry.ownership import Process
 
 
 def this_process() -> Process:

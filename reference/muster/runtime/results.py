@@ -5,10 +5,10 @@ import stat
 from collections.abc import Collection
 from pathlib import Path
 
-from muster.core.deliverables import HEADER_BYTES, NOTHING, Deliverable, read_report, reports_by_wid, weigh
-from muster.core.table import Table
-from muster.core.text import well_formed
-from muster.core.wids import is_safe
+from muster.core.engine.deliverables import HEADER_BYTES, NOTHING, Deliverable, read_report, reports_by_wid, weigh
+from muster.core.registry.table import Table
+from muster.core.registry.text import well_formed
+from muster.core.registry.wids import is_safe
 
 
 def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict[str, Deliverable]:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from muster.core.diagnosis import foreign_format
-from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.table import Table
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.ownership import Process
+from muster.core.registry.table import Table
 from muster.runtime import files
 from muster.runtime.lock import GUARD, LOCK, Lock, LockSettings
 from muster.runtime.processes import liveness

@@ -22,12 +22,12 @@ from cosmic_ray import plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
 
-from muster_conformance.cases import Case, load_cases
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import Launcher
-from muster_conformance.planting import REFERENCE, Edit, planted
-from muster_conformance.results import FAILING
+from muster_conformance.judging.judge import Judge
+from muster_conformance.judging.results import FAILING
+from muster_conformance.power.planting import REFERENCE, Edit, planted
 from muster_tools.options import REFERENCE_ADAPTER
 
 CORE = REFERENCE / "core"

@@ -9,12 +9,12 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
 from muster.core.dispatcher.settings import read_settings
-from muster.core.ownership import Process
+from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.host import Created, Logs
+from muster_conformance.adapters.protocol import Nothing, operation_for
 from muster_conformance.profiles.dispatcher import messages as m
-from muster_conformance.protocol import Nothing, operation_for
 from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import CallFailed, handles, suite
 

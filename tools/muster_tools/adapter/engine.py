@@ -4,7 +4,7 @@ import asyncio
 import os
 from typing import Any
 
-from muster.core.ownership import Process
+from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog
 from muster.runtime.engine.recovery import SWITCH, recover

@@ -4,15 +4,15 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from muster.core import frames
 from muster.core.connection import Connection
+from muster.core.frames import codec
 from muster.core.refusal import Refusal
 from muster_conformance.profiles.frames import messages as m
 from muster_tools.adapter.server import handles
 
 
 def _limit(limit: int | None) -> int:
-    return frames.DEFAULT_LIMIT if limit is None else limit
+    return codec.DEFAULT_LIMIT if limit is None else limit
 
 
 def _with_nan(value: Any) -> Any:
@@ -31,7 +31,7 @@ def _sample(request: m.Sample) -> m.Sampled:
 
 @handles(m.Encode)
 def _encode(request: m.Encode) -> m.Encoded:
-    return m.Encoded(data=frames.encode(_with_nan(request.message), _limit(request.limit)))
+    return m.Encoded(data=codec.encode(_with_nan(request.message), _limit(request.limit)))
 
 
 @handles(m.Decode)
@@ -41,7 +41,7 @@ def _decode(request: m.Decode) -> m.Decoded:
 
 def _read(request: m.Decode, offsets: list[int]) -> m.Reading:
     link, limit = request.link, _limit(request.limit)
-    decoder = Connection(link.worker_id, link.side, limit) if link else frames.Decoder(limit)
+    decoder = Connection(link.worker_id, link.side, limit) if link else codec.Decoder(limit)
     chunks = [request.data[low:high] for low, high in pairwise([0, *offsets, len(request.data)])]
     messages = [message for chunk in chunks for message in decoder.feed(chunk)]
     failure = decoder.end() if request.end else decoder.failure

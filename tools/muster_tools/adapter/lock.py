@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from muster.core import edits
-from muster.core.ownership import is_own, owner_of
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.table import Table
+from muster.core.registry.ownership import is_own, owner_of
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 from muster.runtime.clock import wall_clock
 from muster.runtime.processes import liveness, this_process
 from muster.runtime.store import FileStore, LockSettings

@@ -5,11 +5,11 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from muster.core import edits
-from muster.core.numbers import parse_count
-from muster.core.ownership import Process, own_rows, owner_of
-from muster.core.row import Row, Status
-from muster.core.stamps import has_aged, parse_stamp
-from muster.core.summary import summarise
+from muster.core.registry.numbers import parse_count
+from muster.core.registry.ownership import Process, own_rows, owner_of
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import has_aged, parse_stamp
+from muster.core.registry.summary import summarise
 from muster.runtime.store import FileStore
 from muster_conformance.profiles.registry import messages as m
 from muster_tools.adapter.server import handles

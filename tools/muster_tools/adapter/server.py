@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from muster.core.refusal import Refusal
-from muster_conformance import protocol
-from muster_conformance.protocol import Greeting, Hello, Message, Nothing, Reset, Settle
+from muster_conformance.adapters import protocol
+from muster_conformance.adapters.protocol import Greeting, Hello, Message, Nothing, Reset, Settle
 from muster_tools.adapter.declared import DECLARED
 
 A = TypeVar("A", bound=Message)

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 import msgspec
 
-from muster_conformance import known_failures
-from muster_conformance.cases import load_cases, shard
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import load_cases, shard
 from muster_conformance.errors import SuiteError
-from muster_conformance.launcher import Launcher
+from muster_conformance.judging import known_failures
+from muster_conformance.judging.results import Run
+from muster_conformance.judging.runner import run_cases
 from muster_conformance.reports.terminal import report
-from muster_conformance.results import Run
-from muster_conformance.runner import run_cases
 from muster_conformance.text import visible
 from muster_tools import options
 from muster_tools.progress import progress_bar

@@ -10,16 +10,16 @@ import click
 import msgspec
 
 from muster.core.decisions import Value
-from muster.core.deliverables import NOTHING
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
-from muster.core.lint import unreadable_lines
-from muster.core.ownership import owner_of
+from muster.core.engine.deliverables import NOTHING
+from muster.core.engine.verdicts import Owner
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.verdicts import Owner
+from muster.core.registry.lint import unreadable_lines
+from muster.core.registry.ownership import owner_of
+from muster.core.registry.row import Row
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher.folder import BaseFolder

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from muster_conformance import goldens
-from muster_conformance.cases import FIXTURES, Fixture, fixture_files, load_cases, read_fixture, write_fixture
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import FIXTURES, Fixture, fixture_files, load_cases, read_fixture, write_fixture
+from muster_conformance.catalogue.export import export
 from muster_conformance.errors import SuiteError
-from muster_conformance.export import export
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import Launcher
+from muster_conformance.judging import goldens
+from muster_conformance.judging.judge import Judge
 from muster_conformance.text import shorten, visible
 from muster_tools import options
 

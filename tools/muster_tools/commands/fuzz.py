@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from muster_conformance.cases import Case, Fixture, write_fixture
-from muster_conformance.judge import Judge
-from muster_conformance.launcher import Launcher
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.catalogue.cases import Case, Fixture, write_fixture
+from muster_conformance.judging.judge import Judge
+from muster_conformance.judging.results import FAILING, Result
 from muster_conformance.reports.terminal import explain
-from muster_conformance.results import FAILING, Result
 from muster_conformance.text import visible
 from muster_tools import options
 from muster_tools.progress import progress_bar

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from muster.core.lint import lint
+from muster.core.registry.lint import lint
 from muster.runtime.files import read_table
 from muster_conformance.text import visible
 from muster_tools.tables import format_finding

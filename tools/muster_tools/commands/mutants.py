@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from muster_conformance.cases import load_cases
+from muster_conformance.catalogue.cases import load_cases
 from muster_conformance.errors import SuiteError
-from muster_conformance.mutants import Mutant, hunt
-from muster_conformance.planting import faults
+from muster_conformance.power.mutants import Mutant, hunt
+from muster_conformance.power.planting import faults
 from muster_tools import options
 from muster_tools.progress import progress_bar
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
-from muster.core import edits, tokens
-from muster.core.numbers import parse_pid
-from muster.core.ownership import Process
+from muster.core import edits
 from muster.core.refusal import Refusal
-from muster.core.row import Status
+from muster.core.registry import tokens
+from muster.core.registry.numbers import parse_pid
+from muster.core.registry.ownership import Process
+from muster.core.registry.row import Status
 from muster.runtime.clock import wall_clock
 from muster.runtime.processes import process_with
 from muster.runtime.store import FileStore, LockSettings

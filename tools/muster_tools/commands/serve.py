@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.api import TOKEN_HEADER
+from muster.core.registry.diagnosis import foreign_format
 from muster.runtime.server import access
 from muster.runtime.store import FileStore
 from muster_conformance.errors import SuiteError

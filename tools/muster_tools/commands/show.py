@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from muster.core.lint import UNREADABLE, lint
-from muster.core.row import Row
-from muster.core.table import Table
+from muster.core.registry.lint import UNREADABLE, lint
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 from muster_conformance.text import visible
 from muster_tools.tables import format_finding, json_array, read_native_table
 

@@ -3,9 +3,9 @@
 import click
 
 from muster.core import spec
-from muster_conformance.cases import load_cases
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.catalogue.requirements import requirements, without_markup
 from muster_conformance.errors import SuiteError
-from muster_conformance.requirements import requirements, without_markup
 
 
 @click.command()

@@ -12,8 +12,8 @@ from urllib.parse import urlencode, urlsplit
 import click
 
 from muster.core.dispatcher.api import TOKEN_HEADER, Route
-from muster.core.ownership import owner_of
 from muster.core.refusal import Refusal
+from muster.core.registry.ownership import owner_of
 from muster.runtime.server import access, routes
 from muster.runtime.server.receipts import read_receipts
 from muster.runtime.store import FileStore

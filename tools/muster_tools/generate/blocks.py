@@ -8,7 +8,8 @@ from msgspec import inspect
 
 from muster.core.decisions import decision_table
 from muster.core.machines import machine
-from muster_conformance import profiles, protocol
+from muster_conformance import profiles
+from muster_conformance.adapters import protocol
 from muster_conformance.steps import STEPS
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from muster_conformance import profiles, protocol
-from muster_conformance.cases import Fixture
-from muster_conformance.results import Run
+from muster_conformance import profiles
+from muster_conformance.adapters import protocol
+from muster_conformance.catalogue.cases import Fixture
+from muster_conformance.judging.results import Run
 
 
 def documents() -> Iterator[tuple[str, str]]:

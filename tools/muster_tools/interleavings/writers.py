@@ -12,9 +12,9 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from muster.core.ownership import Process
 from muster.core.refusal import Refusal
-from muster.core.table import Table
+from muster.core.registry.ownership import Process
+from muster.core.registry.table import Table
 from muster.runtime import files, lock, lockfiles, processes, store
 
 TABLE = "/model/registry.tsv"

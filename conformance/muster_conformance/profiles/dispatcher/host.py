@@ -5,11 +5,11 @@ from itertools import count
 from msgspec.structs import replace
 
 from muster.core.dispatcher.sessions import Preset, Session
-from muster_conformance.callbacks import CallFailed, responds
+from muster_conformance.adapters.protocol import Nothing
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher import messages as m
-from muster_conformance.protocol import Nothing
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.callbacks import CallFailed, responds
+from muster_conformance.scenes.scene import Scene
 
 
 class Host:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
-from muster_conformance.protocol import Message, callback, request
+from muster_conformance.adapters.protocol import Message, callback, request
 
 BOSS = "session-boss"
 NOT_DEAD: dict[str, Any] = {"9000003": "alive", "9000004": "unknown"}

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from muster_conformance.protocol import Message, callback, request
+from muster_conformance.adapters.protocol import Message, callback, request
 
 
 @request("engine.open", keeps_state=True)

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import msgspec
 
-from muster.core.deliverables import reports_by_wid
-from muster.core.row import Status
-from muster.core.table import Table
-from muster_conformance.callbacks import responds
+from muster.core.engine.deliverables import reports_by_wid
+from muster.core.registry.row import Status
+from muster.core.registry.table import Table
 from muster_conformance.errors import Allowed, Mismatch
 from muster_conformance.profiles.engine.messages import Turn, TurnResult
-from muster_conformance.scene import MAIN, TABLE, Scene
+from muster_conformance.scenes.callbacks import responds
+from muster_conformance.scenes.scene import MAIN, TABLE, Scene
+from muster_conformance.scenes.templates import literal
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.callbacks import ScriptCalls
-from muster_conformance.templates import literal
 from muster_conformance.text import show_value
 
 _USUAL_REPLY = "There are 12."

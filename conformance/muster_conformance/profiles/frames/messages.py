@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from muster_conformance.protocol import Message, request
+from muster_conformance.adapters.protocol import Message, request
 
 NAN = "$NaN"
 

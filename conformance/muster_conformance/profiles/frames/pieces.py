@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from muster.core.frames import HEADER
+from muster.core.frames.codec import HEADER
 from muster_conformance.errors import Mismatch
 from muster_conformance.text import shorten, visible
 

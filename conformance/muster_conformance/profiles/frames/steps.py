@@ -11,7 +11,7 @@ import msgspec
 
 from muster_conformance.errors import Mismatch, Skip
 from muster_conformance.profiles.frames.pieces import MARK, Piece, bodies, compact, show_body, show_frame, value_of
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.requests import Judged
 from muster_conformance.text import show_value

@@ -5,7 +5,7 @@ from typing import Any
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
-from muster.core.holders import Standing, holder_of, may_break
+from muster.core.lock.holders import Standing, holder_of, may_break
 from muster_conformance.fuzz.choices import action
 from muster_conformance.fuzz.drafts import Draft, runs
 from muster_conformance.fuzz.targets import Check, Example, Setting, Target

@@ -9,7 +9,7 @@ import msgspec
 
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.lock.tracing import Tracer
-from muster_conformance.scene import TABLE, Pending, Scene, describe
+from muster_conformance.scenes.scene import TABLE, Pending, Scene, describe
 from muster_conformance.text import shorten, show_bytes, visible
 
 ADD, INCREMENT = "lock.add", "lock.increment"

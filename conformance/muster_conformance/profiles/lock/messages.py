@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from muster_conformance.protocol import Message, request
+from muster_conformance.adapters.protocol import Message, request
 
 
 class Locked(Message, kw_only=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from muster_conformance.errors import AdapterBroke, Skip
-from muster_conformance.scene import TABLE, Scene
+from muster_conformance.scenes.scene import TABLE, Scene
 
 Point = Literal["probe", "proc", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
 

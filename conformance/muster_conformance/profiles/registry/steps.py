@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from muster.core import diagnosis, tokens
-from muster.core.row import Row
-from muster.core.table import Table
+from muster.core.registry import diagnosis, tokens
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 from muster_conformance.errors import Mismatch
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes
 

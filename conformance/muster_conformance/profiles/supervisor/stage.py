@@ -14,10 +14,10 @@ from typing import Any
 import msgspec
 import psutil
 
-from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
+from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch, SuiteError
 from muster_conformance.profiles.supervisor.wire import Wire
-from muster_conformance.scene import MAIN, Scene
+from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps.polling import eventually
 
 

@@ -9,14 +9,14 @@ from typing import Any, Literal
 import msgspec
 import psutil
 
-from muster.core.frames import to_json
-from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
-from muster_conformance import patterns, templates
+from muster.core.frames.codec import to_json
+from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.frames.pieces import Piece, show_frame
 from muster_conformance.profiles.supervisor.stage import Stage
 from muster_conformance.profiles.supervisor.wire import Wire
-from muster_conformance.scene import Scene
+from muster_conformance.scenes import patterns, templates
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, parse_step, step
 from muster_conformance.steps.polling import eventually, off_the_record
 from muster_conformance.steps.requests import save_variables

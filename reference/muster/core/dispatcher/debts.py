@@ -2,8 +2,8 @@
 
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal, with_tokens
-from muster.core.row import Row, Status
-from muster.core.table import Table
+from muster.core.registry.row import Row, Status
+from muster.core.registry.table import Table
 
 PENDING = "pending"
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from functools import cached_property
 
-from muster.core import verdicts
 from muster.core.decisions import Value, decision_table
-from muster.core.deliverables import Deliverable
 from muster.core.dispatcher.sessions import Roster, Session, state_of
 from muster.core.dispatcher.settings import Watch
 from muster.core.dispatcher.workers import retries_made
-from muster.core.row import Row, Status
-from muster.core.stamps import parse_stamp
-from muster.core.table import Table
+from muster.core.engine import verdicts
+from muster.core.engine.deliverables import Deliverable
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import parse_stamp
+from muster.core.registry.table import Table
 
 
 class Finding(verdicts.Decision, frozen=True):

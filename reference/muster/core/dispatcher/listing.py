@@ -6,10 +6,10 @@ from functools import cache
 
 from muster.core.dispatcher.messages import Listed, ListWorkers, UsageReport
 from muster.core.dispatcher.sessions import Projections, Roster, Session, state_of
-from muster.core.ownership import Process, is_own
-from muster.core.row import Row
-from muster.core.stamps import parse_stamp
-from muster.core.table import Table
+from muster.core.registry.ownership import Process, is_own
+from muster.core.registry.row import Row
+from muster.core.registry.stamps import parse_stamp
+from muster.core.registry.table import Table
 
 _STATES = {"running": "running", "ended": "gone", "absent": "gone", "unknown": "unknown"}
 

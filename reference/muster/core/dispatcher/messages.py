@@ -6,7 +6,7 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Preset, Usage
 from muster.core.refusal import Refusal
-from muster.core.text import well_formed
+from muster.core.registry.text import well_formed
 
 
 class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

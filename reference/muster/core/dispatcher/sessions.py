@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from muster.core.row import Row
-from muster.core.verdicts import SessionState
+from muster.core.engine.verdicts import SessionState
+from muster.core.registry.row import Row
 
 Group = dict[str, Any] | None
 

@@ -6,11 +6,11 @@ from muster.core.dispatcher.listing import domain_of
 from muster.core.dispatcher.messages import Failed, Target
 from muster.core.dispatcher.settings import Settings
 from muster.core.edits import only_row
-from muster.core.ownership import has_no_owner, whose
+from muster.core.engine.verdicts import Owner
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.table import Table
-from muster.core.verdicts import Owner
+from muster.core.registry.ownership import has_no_owner, whose
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 
 
 def row_named(table: Table, wid: str | None) -> Row:

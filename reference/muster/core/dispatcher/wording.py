@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.workers import OWN_RECEIPT, Worker, in_results, report_path
-from muster.core.row import Row, Status
-from muster.core.text import fold
+from muster.core.registry.row import Row, Status
+from muster.core.registry.text import fold
 
 
 def prompt(worker: Worker, settings: Settings) -> str:

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 
 import msgspec
 
-from muster.core import tokens
 from muster.core.dispatcher.messages import Failed, Spawn
 from muster.core.dispatcher.settings import Settings
-from muster.core.names import file_name, short_name
-from muster.core.numbers import parse_count
-from muster.core.ownership import Process
+from muster.core.engine.names import file_name, short_name
 from muster.core.refusal import Refusal
-from muster.core.row import Row, Status
-from muster.core.stamps import format_stamp
-from muster.core.table import Table
-from muster.core.text import is_word
+from muster.core.registry import tokens
+from muster.core.registry.numbers import parse_count
+from muster.core.registry.ownership import Process
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import format_stamp
+from muster.core.registry.table import Table
+from muster.core.registry.text import is_word
 
 SIDECARS = ".brief", ".taskname", ".workspace", ".retries", ".autoDelete", ".reportTo", ".reportFile"
 OWN_RECEIPT, FALLBACK_RECEIPT = ".receipt-ok", ".auto-receipt"

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from muster.core.refusal import Refusal
-from muster.core.text import is_blank, well_formed
+from muster.core.registry.text import is_blank, well_formed
 
 Name = Annotated[str, Meta(max_length=4096)]
 Text = Annotated[str, Meta(max_length=1_000_000)]

@@ -1,10 +1,10 @@
 """The words of a report and of a receipt."""
 
 from muster.core.edits import REASON_LIMIT
-from muster.core.names import file_name
-from muster.core.numbers import parse_count
-from muster.core.row import Row, Status
-from muster.core.text import fold, is_blank
+from muster.core.engine.names import file_name
+from muster.core.registry.numbers import parse_count
+from muster.core.registry.row import Row, Status
+from muster.core.registry.text import fold, is_blank
 
 REPLY_LIMIT = 200
 HINT = "Your last answer is reported for you when this turn ends, so you need not send it to anyone."

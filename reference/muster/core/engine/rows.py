@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from muster.core import tokens
 from muster.core.edits import after_event, with_tokens
 from muster.core.engine.arguments import Spawn
+from muster.core.engine.names import short_name
 from muster.core.engine.sessions import Session, Sessions
-from muster.core.names import short_name
-from muster.core.ownership import Process, is_own, own_rows, owner_of
-from muster.core.row import Row, Status
-from muster.core.stamps import format_stamp
-from muster.core.table import Table
-from muster.core.text import fold
-from muster.core.wids import require_safe
+from muster.core.registry import tokens
+from muster.core.registry.ownership import Process, is_own, own_rows, owner_of
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import format_stamp
+from muster.core.registry.table import Table
+from muster.core.registry.text import fold
+from muster.core.registry.wids import require_safe
 
 BRIEF_TOKEN_LIMIT = 60
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.table import Table
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 
 _NUMBER = "([0-9]{1,15})"
 

@@ -7,19 +7,19 @@ from typing import TypeVar, TypeVarTuple
 
 import msgspec
 
-from muster.core.diagnosis import foreign_format
 from muster.core.dispatcher.messages import Failed
 from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
-from muster.core.liveness import Liveness
-from muster.core.ownership import Process
+from muster.core.engine.verdicts import Owner, whose
+from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Refusal
-from muster.core.revisions import Revision, claim
-from muster.core.row import Row
-from muster.core.table import Table
-from muster.core.text import well_formed
-from muster.core.verdicts import Owner, whose
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.ownership import Process
+from muster.core.registry.revisions import Revision, claim
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
+from muster.core.registry.text import well_formed
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
 from muster.runtime.errands import Errands

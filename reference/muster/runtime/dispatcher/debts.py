@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Mapping
 
-from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.debts import PENDING, is_deliverable_to
 from muster.core.dispatcher.listing import is_deleted
 from muster.core.dispatcher.messages import Failed
 from muster.core.edits import with_tokens
-from muster.core.revisions import Revision
-from muster.core.row import Row
+from muster.core.engine.deliverables import NOTHING, Deliverable
+from muster.core.registry.revisions import Revision
+from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
 
 

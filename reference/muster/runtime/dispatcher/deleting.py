@@ -11,7 +11,7 @@ from muster.core.dispatcher import targets
 from muster.core.dispatcher.messages import Delete, Deleted, Failed
 from muster.core.edits import after_event, is_terminal, with_tokens
 from muster.core.refusal import Refusal
-from muster.core.row import Row
+from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.host import Logs
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher.inbox import who_delivered
-from muster.core.table import Table
-from muster.core.wids import is_safe
+from muster.core.engine.deliverables import NOTHING, Deliverable
+from muster.core.registry.table import Table
+from muster.core.registry.wids import is_safe
 from muster.runtime.files import PLAIN, size_of_regular
 from muster.runtime.results import find_deliverables
 

@@ -9,9 +9,9 @@ from muster.core.dispatcher import listing, targets
 from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.settings import Settings, changed
 from muster.core.dispatcher.wording import Wording
-from muster.core.liveness import Liveness
-from muster.core.ownership import Process
+from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Refusal
+from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning

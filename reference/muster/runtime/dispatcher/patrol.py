@@ -11,7 +11,7 @@ from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.messages import Failed
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
-from muster.core.row import Row
+from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.debts import pay_debts
 from muster.runtime.dispatcher.spawning import launch

@@ -11,7 +11,7 @@ from muster.core.dispatcher.api import MAX_BODY_BYTES
 from muster.core.dispatcher.targets import is_inside
 from muster.core.dispatcher.workers import SIDECARS
 from muster.core.refusal import Refusal
-from muster.core.wids import is_safe
+from muster.core.registry.wids import is_safe
 from muster.runtime.files import PLAIN, opened, replace_file, size_of_regular
 
 _MAX_SIDECAR_BYTES = 256 << 20

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 import msgspec
 
-from muster.core import wids
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.debts import is_deliverable_to, with_debts
 from muster.core.dispatcher.messages import Failed, Spawn, SpawnByRoute, Spawned
 from muster.core.dispatcher.workers import Worker
 from muster.core.edits import after_event, with_tokens
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.text import is_word
+from muster.core.registry import wids
+from muster.core.registry.row import Row
+from muster.core.registry.text import is_word
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.sidecars import lies_under
 

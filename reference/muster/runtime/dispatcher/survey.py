@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from muster.core.deliverables import NOTHING, Deliverable
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.sessions import state_of
-from muster.core.row import Row, Status
-from muster.core.verdicts import Owner
+from muster.core.engine.deliverables import NOTHING, Deliverable
+from muster.core.engine.verdicts import Owner
+from muster.core.registry.row import Row, Status
 from muster.runtime.dispatcher.folder import BaseFolder
 
 UNFINISHED = Status.PROVISIONING, Status.RUNNING

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from muster.core.engine.sessions import Session
-from muster.core.text import well_formed
+from muster.core.registry.text import well_formed
 from muster.runtime.engine.mailbox import Mailbox
 
 Agent = Callable[[Session, str], Awaitable[str | None]]

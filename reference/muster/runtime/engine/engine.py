@@ -8,17 +8,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
-from muster.core.diagnosis import foreign_format
 from muster.core.edits import after_event
 from muster.core.engine import receipts, rows
 from muster.core.engine.arguments import Spawn
 from muster.core.engine.sessions import Session, Sessions
-from muster.core.liveness import Liveness
-from muster.core.ownership import Process
+from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Refusal
-from muster.core.revisions import Result, Revision
-from muster.core.row import Row
-from muster.core.text import is_word, well_formed
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.ownership import Process
+from muster.core.registry.revisions import Result, Revision
+from muster.core.registry.row import Row
+from muster.core.registry.text import is_word, well_formed
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock
 from muster.runtime.engine.drivers import Agent, Drivers

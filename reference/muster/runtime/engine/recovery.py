@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from muster.core.deliverables import Deliverable
+from muster.core.engine.deliverables import Deliverable
 from muster.core.engine.rows import abandoned
-from muster.core.revisions import Revision, claim
-from muster.core.row import Row
-from muster.core.verdicts import Decision, judge
+from muster.core.engine.verdicts import Decision, judge
+from muster.core.registry.revisions import Revision, claim
+from muster.core.registry.row import Row
 from muster.runtime.results import find_deliverables
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from muster.core.engine import receipts
 from muster.core.engine.sessions import Sessions
-from muster.core.row import Row
+from muster.core.registry.row import Row
 from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.files import replace_file
 

@@ -8,7 +8,7 @@ import msgspec
 from muster.core.engine import arguments, rows
 from muster.core.engine.sessions import Ambiguous
 from muster.core.refusal import Refusal
-from muster.core.summary import summarise
+from muster.core.registry.summary import summarise
 from muster.runtime.engine.engine import Engine
 
 Result = dict[str, Any]

@@ -4,12 +4,12 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-from muster.core.deliverables import NOTHING
 from muster.core.engine import rows
-from muster.core.numbers import parse_count
-from muster.core.revisions import Revision
-from muster.core.row import Row
-from muster.core.verdicts import Decision, Owner, SessionState, age_of, judge, retry_of
+from muster.core.engine.deliverables import NOTHING
+from muster.core.engine.verdicts import Decision, Owner, SessionState, age_of, judge, retry_of
+from muster.core.registry.numbers import parse_count
+from muster.core.registry.revisions import Revision
+from muster.core.registry.row import Row
 from muster.runtime.engine.engine import Engine
 from muster.runtime.logs import Log
 from muster.runtime.results import find_deliverables

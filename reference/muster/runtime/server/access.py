@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from muster.core.ownership import Process
+from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.files import replace_file, temporary_beside, write_all
 

@@ -9,7 +9,7 @@ import msgspec
 
 from muster.core.dispatcher import api, targets
 from muster.core.dispatcher import messages as m
-from muster.core.frames import DEFAULT_LIMIT
+from muster.core.frames.codec import DEFAULT_LIMIT
 from muster.core.refusal import Refusal
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.http import Handler

@@ -11,7 +11,7 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Projections, Session, Usage
 from muster.core.refusal import Refusal
-from muster.core.text import well_formed
+from muster.core.registry.text import well_formed
 from muster.runtime.supervisor import Launch, Outcome, State, Supervisor, View, WorkerHandle
 
 LOG = "output.log"

@@ -8,8 +8,8 @@ from pathlib import Path
 from muster.core.dispatcher.settings import Settings, Watch
 from muster.core.engine import receipts
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.text import well_formed
+from muster.core.registry.row import Row
+from muster.core.registry.text import well_formed
 from muster.runtime.clock import wall_clock
 from muster.runtime.dispatcher import Dispatcher, Wording
 from muster.runtime.dispatcher.http import application, listening

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Callable
 
 from muster.core.connection import Connection
-from muster.core.envelope import Message
+from muster.core.frames.envelope import Message
 
 _CHUNK = 1 << 16
 # More than a socket can hold. Without a bound, a process that left the worker's group could feed us for ever.

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from muster.core.startup import DESCRIPTOR_VARIABLE
+from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE
 
 _STDERR = 2
 

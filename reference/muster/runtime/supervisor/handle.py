@@ -9,11 +9,11 @@ import uuid
 from collections.abc import Callable
 from typing import Protocol
 
-from muster.core.envelope import Approval, Message
-from muster.core.frames import to_json
-from muster.core.handle import Handle, Outcome, State, Timing, Turn
+from muster.core.frames.codec import to_json
+from muster.core.frames.envelope import Approval, Message
 from muster.core.refusal import Refusal
-from muster.core.startup import Startup
+from muster.core.supervisor.handle import Handle, Outcome, State, Timing, Turn
+from muster.core.supervisor.startup import Startup
 from muster.runtime.supervisor.channel import Channel
 from muster.runtime.supervisor.child import Child, Launch
 from muster.runtime.supervisor.listener import Listener

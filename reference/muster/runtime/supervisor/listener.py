@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from muster.core.connection import Connection
-from muster.core.envelope import Message, Ready
+from muster.core.frames.envelope import Message, Ready
 from muster.runtime.supervisor.channel import Channel, Receiver
 
 # A socket's whole path has at most 103 bytes on macOS.

@@ -4,8 +4,8 @@ import asyncio
 import uuid
 from typing import Self
 
-from muster.core.handle import Timing
 from muster.core.refusal import Refusal
+from muster.core.supervisor.handle import Timing
 from muster.runtime.supervisor.child import Launch
 from muster.runtime.supervisor.handle import Clock, WorkerHandle
 

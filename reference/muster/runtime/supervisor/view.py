@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from muster.core.envelope import Display
+from muster.core.frames.envelope import Display
 
 
 class View:

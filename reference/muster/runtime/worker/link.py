@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from muster.core.connection import Connection
-from muster.core.envelope import Message
-from muster.core.startup import DESCRIPTOR_VARIABLE, Startup
+from muster.core.frames.envelope import Message
+from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 
 
 class Link:

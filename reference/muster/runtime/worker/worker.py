@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from muster.core import envelope
+from muster.core.frames import envelope
 from muster.core.refusal import Refusal
-from muster.core.text import well_formed
+from muster.core.registry.text import well_formed
 from muster.runtime.worker.link import Link
 from muster.runtime.worker.turn import Decision, Exchange, Turn
 

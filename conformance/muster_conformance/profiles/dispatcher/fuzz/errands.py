@@ -13,13 +13,13 @@ from hypothesis.strategies import SearchStrategy
 
 from muster.core.dispatcher import workers
 from muster.core.dispatcher.settings import Settings, changed
-from muster.core.stamps import format_stamp
+from muster.core.registry.stamps import format_stamp
 from muster_conformance.fuzz.choices import some
 from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Example, Setting
 from muster_conformance.profiles.dispatcher.fuzz.model import begin_held
 from muster_conformance.profiles.dispatcher.messages import BOSS
-from muster_conformance.scene import TABLE
+from muster_conformance.scenes.scene import TABLE
 
 _ZONES = "UTC", "Asia/Shanghai", "Asia/Kathmandu", "America/St_Johns", "Pacific/Honolulu"
 _USAGE = {

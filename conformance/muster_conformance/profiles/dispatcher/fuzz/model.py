@@ -7,7 +7,7 @@ from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Setting
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.profiles.dispatcher.steps.audit import FORGERY, INBOX
-from muster_conformance.templates import literal
+from muster_conformance.scenes.templates import literal
 
 
 def begin_held(draft: Draft, request: str, until: str, **args: Any) -> None:

@@ -10,21 +10,21 @@ from typing import Any, Literal
 
 import msgspec
 
-from muster.core import deliverables
 from muster.core.dispatcher import listing, workers
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.inbox import who_delivered
 from muster.core.dispatcher.messages import ListWorkers
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
-from muster.core.ownership import Process, is_own, owner_of
-from muster.core.row import Row
-from muster.core.verdicts import Owner
-from muster_conformance import patterns
+from muster.core.engine import deliverables
+from muster.core.engine.verdicts import Owner
+from muster.core.registry.ownership import Process, is_own, owner_of
+from muster.core.registry.row import Row
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS, NOT_DEAD
-from muster_conformance.scene import Scene
+from muster_conformance.scenes import patterns
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from muster_conformance.errors import Mismatch
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 from muster_conformance.text import show_bytes, show_value

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from muster.core.dispatcher.sessions import Session
-from muster.core.stamps import format_stamp
+from muster.core.registry.stamps import format_stamp
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
-from muster_conformance.scene import TABLE, Scene
+from muster_conformance.scenes.scene import TABLE, Scene
+from muster_conformance.scenes.templates import literal
 from muster_conformance.steps import Step, step
-from muster_conformance.templates import literal
 from muster_conformance.text import show_value
 
 State = Literal["running", "blank", "idle", "absent"]

@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
-from muster.core.wids import is_safe
+from muster.core.registry.wids import is_safe
 from muster_conformance.fuzz.choices import action, flag, mostly
 from muster_conformance.fuzz.drafts import Draft, runs
 from muster_conformance.fuzz.targets import Example

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.decisions import Rule
-from muster.core.deliverables import Delivery, read_report, reports_by_wid, weigh
-from muster.core.row import Row, Status
-from muster.core.verdicts import age_of, judge
+from muster.core.engine.deliverables import Delivery, read_report, reports_by_wid, weigh
+from muster.core.engine.verdicts import age_of, judge
+from muster.core.registry.row import Row, Status
 from muster_conformance.fuzz.choices import flag, mostly
 from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Check, Example, Setting, without_each
 from muster_conformance.profiles.engine.fuzz.model import ENDINGS, GRACE_MS, STATUS_AFTER
-from muster_conformance.templates import literal
+from muster_conformance.scenes.templates import literal
 
 _DEFAULT_GRACE_MS = 600_000
 _DAY_MS = 86_400_000

@@ -6,7 +6,7 @@ from functools import partial
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
-from muster.core.row import Status
+from muster.core.registry.row import Status
 from muster_conformance.fuzz.choices import action, flag, joined, mostly, rarely, weighted, which
 from muster_conformance.fuzz.drafts import NOW
 from muster_conformance.fuzz.targets import Action, Example, Setting, perform, without_each

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from muster.core.decisions import Rule
-from muster.core.deliverables import Delivery, read_report, reports_by_wid, weigh
-from muster.core.row import Row, Status
-from muster.core.stamps import format_stamp
-from muster.core.verdicts import age_of, judge, retry_of
+from muster.core.engine.deliverables import Delivery, read_report, reports_by_wid, weigh
+from muster.core.engine.verdicts import age_of, judge, retry_of
+from muster.core.registry.row import Row, Status
+from muster.core.registry.stamps import format_stamp
 from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Setting
-from muster_conformance.templates import literal
+from muster_conformance.scenes.templates import literal
 
 GRACE_MS = 60_000
 # What may follow a wid in the name of a file among the results.

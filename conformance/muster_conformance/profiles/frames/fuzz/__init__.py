@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core.connection import Connection, Side
-from muster.core.frames import DEFAULT_LIMIT
+from muster.core.frames.codec import DEFAULT_LIMIT
 from muster.core.refusal import Refusal
 from muster_conformance.fuzz.targets import Check, Example, Setting, Target, without_each
 from muster_conformance.profiles.frames.fuzz import inputs
 from muster_conformance.profiles.frames.fuzz.oracle import Receiver, judge_body
 from muster_conformance.profiles.frames.messages import NAN
 from muster_conformance.profiles.frames.pieces import compact, value_of
-from muster_conformance.templates import literal
+from muster_conformance.scenes.templates import literal
 
 _SENDS: dict[Side, str] = {"supervisor": "down", "worker": "up"}
 _OTHER: dict[Side, Side] = {"supervisor": "worker", "worker": "supervisor"}

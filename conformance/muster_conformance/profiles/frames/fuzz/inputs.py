@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.lark import from_lark
 from hypothesis.strategies import SearchStrategy, sampled_from
 
-from muster.core import envelope, spec
+from muster.core import spec
+from muster.core.frames import envelope
 from muster_conformance.profiles.frames.pieces import compact
 
 texts = st.lists(sampled_from([*'ab "\\/\n\0\x7fé账🎉\u2028\ufeff\ufffd', "e\u0301"]), max_size=5).map("".join)

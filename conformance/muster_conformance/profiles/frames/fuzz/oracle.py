@@ -5,8 +5,8 @@ import re
 from typing import Any, NamedTuple
 
 from muster.core.connection import Connection, Side
-from muster.core.envelope import TYPES, validate
-from muster.core.frames import HEADER, is_portable
+from muster.core.frames.codec import HEADER, is_portable
+from muster.core.frames.envelope import TYPES, validate
 from muster.core.refusal import Refusal
 
 _RULES = {

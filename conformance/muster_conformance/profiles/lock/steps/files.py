@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from muster_conformance.errors import Mismatch, Skip
-from muster_conformance.scene import MAIN, Scene
+from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 

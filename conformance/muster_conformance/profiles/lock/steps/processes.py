@@ -11,7 +11,7 @@ from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Skip
 from muster_conformance.profiles.lock.tracing import PLAIN_RUNTIME
-from muster_conformance.scene import Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 

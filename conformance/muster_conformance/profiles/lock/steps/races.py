@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Literal
 
-from muster.core.holders import holder_of
+from muster.core.lock.holders import holder_of
 from muster_conformance.errors import Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write
 from muster_conformance.profiles.lock.steps.files import LOCK, backdate
-from muster_conformance.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.scenes.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually, off_the_record
 

@@ -6,7 +6,7 @@ from typing import Literal
 from muster_conformance.errors import AdapterBroke, Allowed, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History
 from muster_conformance.profiles.lock.tracing import OPENS, RENAMES, SYNCS, WRITES, Point, SystemCall, Tracer
-from muster_conformance.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.scenes.scene import MAIN, TABLE, Scene, describe
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 

@@ -9,15 +9,15 @@ from zoneinfo import ZoneInfo
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy, sampled_from
 
-from muster.core.diagnosis import foreign_format
-from muster.core.stamps import has_aged, parse_stamp
-from muster.core.table import Table
+from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.stamps import has_aged, parse_stamp
+from muster.core.registry.table import Table
 from muster_conformance.fuzz.targets import Action, Check, Example, Setting, Target, perform, without_each
 from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading
 from muster_conformance.profiles.registry.fuzz.writing import Model
-from muster_conformance.scene import CONSTANTS
-from muster_conformance.templates import literal
+from muster_conformance.scenes.scene import CONSTANTS
+from muster_conformance.scenes.templates import literal
 
 _ZONES = ["UTC", "Asia/Shanghai", "America/New_York", "Europe/Berlin"]
 

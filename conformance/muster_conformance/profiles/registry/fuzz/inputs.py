@@ -13,7 +13,7 @@ from hypothesis.strategies import SearchStrategy, sampled_from
 
 from muster.core import spec
 from muster_conformance.fuzz.targets import without_each
-from muster_conformance.scene import CONSTANTS
+from muster_conformance.scenes.scene import CONSTANTS
 
 ME: int = CONSTANTS["pid"]
 OTHER: int = CONSTANTS["other"]

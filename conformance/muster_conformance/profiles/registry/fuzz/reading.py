@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from muster.core import diagnosis, grammar, tokens
-from muster.core.numbers import parse_count, parse_pid
-from muster.core.ownership import Process, own_rows, owner_of
-from muster.core.row import Row, is_utf8
-from muster.core.summary import summarise
-from muster.core.table import Table
+from muster.core import grammar
+from muster.core.registry import diagnosis, tokens
+from muster.core.registry.numbers import parse_count, parse_pid
+from muster.core.registry.ownership import Process, own_rows, owner_of
+from muster.core.registry.row import Row, is_utf8
+from muster.core.registry.summary import summarise
+from muster.core.registry.table import Table
 from muster_conformance.fuzz.targets import Check
-from muster_conformance.templates import literal
+from muster_conformance.scenes.templates import literal
 
 _PLAIN_STATUSES = ("RUNNING", "DONE", "FAILED")
 _KEY = grammar.pattern("safe_key")

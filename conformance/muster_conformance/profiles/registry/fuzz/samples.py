@@ -4,7 +4,7 @@ import json
 from itertools import count
 from pathlib import Path
 
-from muster.core.diagnosis import is_blank
+from muster.core.registry.diagnosis import is_blank
 from muster_conformance.fuzz.drawing import Enough, explore
 from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading

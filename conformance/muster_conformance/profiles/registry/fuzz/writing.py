@@ -8,17 +8,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from muster.core import diagnosis, edits, tokens
-from muster.core.ownership import Process
+from muster.core import edits
 from muster.core.refusal import Refusal
-from muster.core.row import Row
-from muster.core.table import Table
-from muster.core.text import fold
+from muster.core.registry import diagnosis, tokens
+from muster.core.registry.ownership import Process
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
+from muster.core.registry.text import fold
 from muster_conformance.fuzz.drafts import NOW, Draft
 from muster_conformance.fuzz.targets import Check
 from muster_conformance.profiles.registry.fuzz.reading import Reading
-from muster_conformance.scene import CONSTANTS
-from muster_conformance.templates import literal, literals
+from muster_conformance.scenes.scene import CONSTANTS
+from muster_conformance.scenes.templates import literal, literals
 
 _WRITTEN_NOW = {"$any": ["${stamp}", {"$regex": "[0-9-]{10}_[0-9:]{8}"}]}
 # In the order in which the core looks. Whatever it would have found later may apply as well.

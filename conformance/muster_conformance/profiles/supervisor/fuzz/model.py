@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from muster.core.connection import Connection
-from muster.core.handle import Handle, State, Turn
 from muster.core.refusal import Refusal
+from muster.core.supervisor.handle import Handle, State, Turn
 from muster_conformance.fuzz.drafts import Draft
 
 # Time moves in multiples of _TICK_MS, so it never stops where the chapter leaves a choice.

@@ -1,0 +1,1 @@
+"""Starts adapter processes, and speaks the adapter protocol to them."""

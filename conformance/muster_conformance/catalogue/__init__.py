@@ -1,0 +1,1 @@
+"""What the suite can ask: the requirements, and the cases that test them."""

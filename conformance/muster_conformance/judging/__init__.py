@@ -1,0 +1,1 @@
+"""Runs cases against a port, and turns what happened into results."""

@@ -1,0 +1,122 @@
+"""Runs cases against one adapter, one at a time, and replaces the adapter when it breaks."""
+
+import re
+import time
+from typing import Any, Self
+
+from muster_conformance.adapters.adapter import Adapter
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.adapters.protocol import Greeting
+from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, PortError, Skip, SuiteError
+from muster_conformance.judging.results import Outcome, Result
+from muster_conformance.scenes.folders import Folders
+from muster_conformance.scenes.scene import TABLE, Scene
+from muster_conformance.steps import Step
+from muster_conformance.text import visible
+
+
+class Judge:
+    def __init__(self, launcher: Launcher, strict: bool = False) -> None:
+        self.launcher = launcher
+        self._strict = strict
+        try:
+            self._adapter: Adapter = launcher.greet(launcher.spawn())
+        except AdapterBroke as broke:
+            raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
+        self.greeting: Greeting = self._adapter.greeting
+        self._folders = Folders()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._adapter.close()
+        self._folders.close()
+
+    def judge(self, case: Case) -> tuple[Result, CaseEnded | None]:
+        """The result, and what ended the case early, if anything did."""
+        began, ending = time.monotonic(), None
+        try:
+            self.play(case)
+        except Allowed:
+            pass
+        except CaseEnded as ended:
+            ending = ended
+        return self.result(case, ending, time.monotonic() - began), ending
+
+    def play(self, case: Case, recording: dict[int, Any] | None = None) -> None:
+        """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold.
+
+        A step whose index is in `recording` does not fail on a difference, but leaves there what it saw.
+        """
+        if reason := why_skipped(case, self.greeting):
+            raise Skip(reason)
+        if not self._adapter.is_running:
+            self._adapter = self.launcher.greet(self.launcher.spawn())
+        self._adapter.take_stderr()
+        scene = Scene(self.launcher, self._adapter, self._folders, recording)
+        try:
+            if case.table is not None:
+                scene.write(TABLE, case.table)
+            for scene.step, step in enumerate(case.program):
+                _run(step, scene)
+        except (Allowed, Skip):
+            raise
+        except CaseEnded as ended:
+            if isinstance(ended, AdapterBroke):
+                for adapter in scene.adapters.values():
+                    adapter.kill()
+            ended.step = scene.step
+            ended.details = scene.evidence() | ended.details
+            raise
+        except SuiteError as error:
+            raise SuiteError(f"case {case.id} is malformed: {error}") from error
+        finally:
+            scene.close()
+
+    def result(self, case: Case, ending: CaseEnded | None, seconds: float = 0) -> Result:
+        return Result(
+            id=case.id,
+            profile=case.profile,
+            requirements=case.requirements,
+            outcome=self._outcome(case, ending),
+            about=visible(case.about),
+            message=visible(str(ending or "")),
+            details=ending.details if ending else {},
+            seconds=round(seconds, 6),
+        )
+
+    def _outcome(self, case: Case, ending: CaseEnded | None) -> Outcome:
+        match ending:
+            case None:
+                return "passed"
+            case Skip():
+                return "skipped"
+            case Mismatch():
+                return "warned" if case.is_advisory and not self._strict else "failed"
+        return "error"
+
+
+def _run(step: Step, scene: Scene) -> None:
+    try:
+        step.run(scene)
+    except re.error as error:
+        raise SuiteError(f"bad $regex: {error}") from None
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, OSError) as error:
+        # A schema cannot rule out every value that a step might choke on, and one case must not end the run.
+        problem = f"the step {step.do} cannot use what the port gave or left behind: {visible(repr(error))}"
+        raise PortError(f"{problem}. If the port is right, this is a fault of the suite; please report it") from error
+
+
+def why_skipped(case: Case, greeting: Greeting) -> str | None:
+    if case.profile not in greeting.profiles:
+        return f"the adapter does not declare the profile {case.profile}"
+    for name in case.requirements:
+        if (extension := requirements()[name].extension) and extension not in greeting.extensions:
+            return f"the adapter does not declare the extension {extension}"
+    for need in case.needs:
+        if not greeting.declares(need):
+            return f"the adapter does not declare {need} in its reply to hello"
+    return None

@@ -1,0 +1,127 @@
+"""The suite's side of callbacks: it answers as the case has scripted, or else as the profile usually does."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import msgspec
+
+from muster_conformance import profiles
+from muster_conformance.adapters.adapter import Adapter
+from muster_conformance.adapters.protocol import Call, Message, operation, operation_for
+from muster_conformance.errors import AdapterBroke, Mismatch
+from muster_conformance.scenes import patterns
+from muster_conformance.text import show_value
+
+if TYPE_CHECKING:
+    from muster_conformance.scenes.scene import Scene
+
+_MAX_CALLS = 100_000
+
+A = TypeVar("A", bound=Message)
+_RESPONDERS: dict[str, Callable[["Scene", Any], Message]] = {}
+
+
+class CallFailed(Exception):
+    """Raised by a responder, to answer with an error."""
+
+
+def responds(args: type[A]) -> Callable[[Callable[["Scene", A], Message]], None]:
+    """Registers the usual answer to a callback."""
+
+    def register(responder: Callable[["Scene", A], Message]) -> None:
+        _RESPONDERS[operation_for(args).name] = responder
+
+    return register
+
+
+class Script(msgspec.Struct, kw_only=True):
+    """How to treat the next `times` calls of `op` whose arguments fit `when`."""
+
+    op: str
+    when: Any
+    times: int | None
+    result: dict[str, Any] | None
+    error: str | None
+    then: Literal["answer", "hold", "kill"]
+    effect: bool
+
+
+class Held(msgspec.Struct):
+    """A call that waits for its answer. `outcome` is set if its effect has already happened."""
+
+    adapter: Adapter
+    call: Call
+    outcome: dict[str, Any] | None = None
+
+
+class Callbacks:
+    def __init__(self, scene: "Scene") -> None:
+        self.scripts: list[Script] = []
+        self.calls: list[Call] = []
+        self.held: list[Held] = []
+        self.answered = 0
+        self._scene: Scene | None = scene
+
+    def mute(self) -> None:
+        """The case is over, and further calls go unanswered."""
+        self._scene = None
+
+    def receive(self, adapter: Adapter, call: Call) -> None:
+        if len(self.calls) >= _MAX_CALLS:
+            raise AdapterBroke(f"the adapter made over {_MAX_CALLS} callbacks in one case")
+        self.calls.append(call)
+        if (scene := self._scene) is None:
+            return None
+        name = scene.name_of(adapter)
+        scene.transcript.received(name, call.op, call.args)
+        _arguments(call)
+        held, script = Held(adapter, call), self._script_for(call)
+        if script is None:
+            return self.answer(held)
+        if script.effect:
+            held.outcome = self._usual_outcome(call)
+        if script.then == "kill":
+            scene.kill(name)
+        elif script.then == "hold":
+            self.held.append(held)
+        else:
+            self.answer(held, script.result, script.error)
+        return None
+
+    def answer(self, held: Held, result: dict[str, Any] | None = None, error: str | None = None) -> None:
+        assert self._scene
+        if result is not None or error is not None:
+            outcome: dict[str, Any] = {"result": result} if error is None else {"error": error}
+        else:
+            outcome = held.outcome or self._usual_outcome(held.call)
+        self._scene.transcript.sent(self._scene.name_of(held.adapter), held.call.op, outcome)
+        self.answered += 1
+        held.adapter.send({"call": held.call.call, **outcome})
+
+    def _script_for(self, call: Call) -> Script | None:
+        for script in self.scripts:
+            if script.op == call.op and script.times != 0 and patterns.fits(script.when, call.args):
+                if script.times is not None:
+                    script.times -= 1
+                return script
+        return None
+
+    def _usual_outcome(self, call: Call) -> dict[str, Any]:
+        assert self._scene
+        profiles.load(call.op.partition(".")[0], "steps")
+        if call.op not in _RESPONDERS:
+            raise Mismatch(f"the port called {call.op}, which this case does not expect")
+        try:
+            return {"result": msgspec.to_builtins(_RESPONDERS[call.op](self._scene, _arguments(call)))}
+        except CallFailed as failure:
+            return {"error": str(failure)}
+
+
+def _arguments(call: Call) -> Message:
+    declared = operation(call.op)
+    if declared is None or not declared.is_callback:
+        raise AdapterBroke(f"the adapter called {show_value(call.op)}, which is not a callback")
+    try:
+        return msgspec.convert(call.args, declared.args)
+    except ValueError as error:
+        raise AdapterBroke(f"the arguments of {call.op} do not fit their schema: {error}") from None

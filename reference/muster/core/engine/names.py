@@ -1,0 +1,23 @@
+"""Short names for people, and file names made from them."""
+
+import re
+
+from muster.core.registry.text import fold, is_blank
+
+SHORT_NAME_LIMIT = 20
+NAME_BYTES = 255
+
+_NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|\.{2,}')
+
+
+def short_name(title: str | None, brief: str) -> str:
+    """The title, or else the first line of the brief that is not blank, on one line and cut short."""
+    line = next((line for line in (title or "", *brief.split("\n")) if not is_blank(line)), "")
+    return fold(line, SHORT_NAME_LIMIT, " ").strip(" ")
+
+
+def file_name(prefix: str, text: str, suffix: str) -> str:
+    """One path segment that holds as much of `text` as fits. The caller vouches for `prefix` and `suffix`."""
+    stem = fold(_NOT_IN_FILE_NAMES.sub(" ", text)).strip(".") or "untitled"
+    room = NAME_BYTES - len(prefix.encode()) - len(suffix.encode())
+    return prefix + stem.encode()[:room].decode(errors="ignore") + suffix

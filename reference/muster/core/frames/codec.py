@@ -1,0 +1,113 @@
+"""Turns messages into frames, and a stream of bytes back into messages."""
+
+import struct
+from typing import Any
+
+import msgspec
+
+from muster.core.frames.envelope import Message, validate
+from muster.core.refusal import Refusal
+
+DEFAULT_LIMIT = 1 << 20
+MAX_DEPTH = 64
+MAX_NUMBER = 2**53 - 1
+HEADER = struct.Struct(">I")
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def encode(message: Any, limit: int = DEFAULT_LIMIT) -> bytes:
+    """The frame for a message, which is given as plain data."""
+    _check_limit(limit)
+    body = to_json(message)
+    validate(message)
+    if len(body) > limit:
+        raise _too_long(len(body), limit)
+    return HEADER.pack(len(body)) + body
+
+
+def to_json(value: Any) -> bytes:
+    """Compact JSON that every language reads alike."""
+    if not is_portable(value):
+        raise Refusal("unencodable", f"only JSON data can be sent, {MAX_DEPTH} deep, with numbers up to {MAX_NUMBER}")
+    try:
+        return msgspec.json.encode(value)
+    except (UnicodeError, TypeError) as error:
+        raise Refusal("unencodable", f"the message cannot be written as JSON: {error}") from None
+
+
+def is_portable(value: Any, depth: int = MAX_DEPTH) -> bool:
+    if value is None or isinstance(value, str):
+        return True
+    if isinstance(value, int | float):
+        return abs(value) <= MAX_NUMBER  # which is false of NaN too
+    if isinstance(value, dict):
+        return all(isinstance(key, str) for key in value) and is_portable(list(value.values()), depth)
+    return isinstance(value, list | tuple) and depth > 0 and all(is_portable(item, depth - 1) for item in value)
+
+
+class Decoder:
+    """Is fed a stream in chunks of any size. Once `failure` is set, the stream is over and nothing more is read."""
+
+    def __init__(self, limit: int = DEFAULT_LIMIT) -> None:
+        _check_limit(limit)
+        self.failure: Refusal | None = None
+        self._limit = limit
+        self._unread = bytearray()
+        self._needed = HEADER.size
+
+    def feed(self, chunk: bytes) -> list[Message]:
+        """The messages that this chunk completes, up to the first bad frame."""
+        messages: list[Message] = []
+        if self.failure is None:
+            self._unread += chunk
+            if len(self._unread) >= self._needed:
+                self._unread = bytearray(self._read(memoryview(self._unread), messages))
+        return messages
+
+    def end(self) -> Refusal:
+        """Takes note that the stream has ended, and says how."""
+        if self._unread:
+            self.failure = self.failure or Refusal("truncated", "the connection was closed in the middle of a frame")
+        self.failure = self.failure or Refusal("closed", "the connection was closed")
+        return self.failure
+
+    def _read(self, data: memoryview, messages: list[Message]) -> memoryview:
+        """Adds each whole frame to `messages`, and returns what is left."""
+        start, size, limit, read_header = 0, len(data), self._limit, HEADER.unpack_from
+        self._needed = HEADER.size
+        while (body := start + 4) <= size:
+            (length,) = read_header(data, start)
+            if length > limit:
+                self.failure = _too_long(length, limit)
+                break
+            if (end := body + length) > size:
+                self._needed = end - start
+                break
+            try:
+                messages.append(_decode(data[body:end]))
+            except (ValueError, RecursionError):
+                self.failure = _diagnose(data[body:end])
+                break
+            start = end
+        return data[start:]
+
+
+def _diagnose(body: memoryview) -> Refusal:
+    """The one-pass decoder stops at the first thing it dislikes, so the layers are told apart here."""
+    try:
+        validate(msgspec.json.decode(body))
+    except (ValueError, RecursionError) as error:
+        return Refusal("invalid-json", f"the frame is not UTF-8 JSON: {error!s:.200}")
+    except Refusal as refusal:
+        return refusal
+    return Refusal("invalid-message", "the message has a key twice")
+
+
+def _check_limit(limit: int) -> None:
+    if not 0 <= limit <= 0xFFFFFFFF:
+        raise Refusal("bad-limit", f"the limit {limit} does not fit an unsigned 32-bit length")
+
+
+def _too_long(length: int, limit: int) -> Refusal:
+    return Refusal("too-long", f"a frame of {length} bytes is over the limit of {limit}")

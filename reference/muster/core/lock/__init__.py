@@ -1,0 +1,1 @@
+"""The lock profile: who holds a lock, and when it may be broken."""

@@ -1,0 +1,71 @@
+"""Says why a line is not a row, and recognises a file that is not a table at all."""
+
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+
+from muster.core import grammar
+from muster.core.registry.row import is_utf8
+from muster.core.registry.table import Table
+
+_BLANK = grammar.pattern("blank")
+_SEPARATORS = {",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
+# A wid, something that holds a date, and a status, with one of those separators for the tabs.
+_OTHER_SEPARATOR = re.compile(
+    r'[| ]*+[^\t,;| ]++(?: *+([,;|]) *+| ++)"?[0-9][^\t]{7,40}?[,;| "]'
+    r"(?i:RUNNING|DONE|FAILED|PROVISIONING|STOPPED)"
+)
+_ROW_AFTER_CR = re.compile(r"\r[^\t\r]++\t[^\t\r]++\t" + grammar.expression("STATUS"))
+
+
+def is_blank(line: bytes) -> bool:
+    return bool(_BLANK.fullmatch(line.decode(errors="replace")))
+
+
+def why_unreadable(line: bytes) -> str:
+    if not is_utf8(line):
+        return "it is not UTF-8; save the file as UTF-8"
+    text = line.decode()
+    if separator := _other_separator(text):
+        return f"its columns are separated by {separator}, not tabs"
+    columns = [column.strip(" ") for column in text.split("\t", 3)]
+    if len(columns) < 3:
+        return f"it has {len(columns)} of the 4 tab-separated columns (wid, started_at, status, extra)"
+    wid, started_at, status = columns[:3]
+    if status.lower() == "status":
+        return "it is a header, and a table has none"
+    if not wid or not started_at:
+        return f"its {'started_at' if wid else 'wid'} is empty"
+    if status.startswith('"'):
+        return "its columns are in quotes, and a table has no quoting"
+    return f"its status {status[:40]!r} is not PROVISIONING, RUNNING, DONE, FAILED or STOPPED"
+
+
+def is_quoted(extra: str) -> bool:
+    """A spreadsheet does this to a column with a comma, and so hides its first token."""
+    return extra.startswith('"') and extra.endswith('"')
+
+
+def hides_rows(text: str) -> bool:
+    """Whether one line holds several rows, because they end in CR alone."""
+    return "\r" in text and bool(_ROW_AFTER_CR.search(text))
+
+
+def foreign_format(table: Table) -> str | None:
+    """What the file is, if it is plainly no table. Adding a row to such a file would only damage it."""
+    start = table.to_bytes()[:4096]
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or re.match(rb"\0?(?:[^\0]\0{1,3}){4}", start):
+        return "the file is UTF-16 or UTF-32; save it as UTF-8"
+    if b"\n" not in start and hides_rows(start.decode(errors="replace")):
+        return "the file's lines end in CR alone; save it with LF line ends"
+    if next(Table(start).each_row(), None) is None and next(table.each_row(), None) is None:
+        for line in Table(start).lines():
+            if separator := _other_separator(line.decode(errors="replace")):
+                return f"the file's columns are separated by {separator}; save it with tabs"
+            if line.startswith(b'"') and line.count(b'"\t"') >= 2:
+                return "the file's columns are in quotes; save it without them"
+    return None
+
+
+def _other_separator(text: str) -> str | None:
+    found = _OTHER_SEPARATOR.match(text)
+    return _SEPARATORS[found[1] or " "] if found else None

@@ -1,0 +1,1 @@
+"""The supervisor profile: the life of one worker process."""
