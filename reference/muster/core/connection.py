@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from muster.core.frames import codec
 from muster.core.frames.envelope import TYPES, VERSION, Down, Message, Up, type_name
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 Side = Literal["supervisor", "worker"]
 
@@ -26,7 +26,7 @@ class Connection:
     def send(self, name: str, request_id: str | None = None, /, **payload: Any) -> bytes:
         """The next frame to write. A message that is refused uses no number."""
         if TYPES.get(name) in self._incoming:
-            raise Refusal("wrong-direction", f"{name} is for the other side to send")
+            raise Refusal(Code.WRONG_DIRECTION, f"{name} is for the other side to send")
         envelope = {"version": VERSION, "type": name, "worker_id": self.worker_id, "request_id": request_id}
         frame = codec.encode({**envelope, "seq": self._sent, "payload": payload}, self._limit)
         self._sent += 1
@@ -49,7 +49,7 @@ class Connection:
     def _objection(self, message: Message, seq: int) -> Refusal:
         name = type_name(type(message))
         if message.worker_id != self.worker_id:
-            return Refusal("wrong-worker", f"{name} names the worker {message.worker_id[:40]!r}")
+            return Refusal(Code.WRONG_WORKER, f"{name} names the worker {message.worker_id[:40]!r}")
         if type(message) not in self._incoming:
-            return Refusal("wrong-direction", f"{name} is for this side to send")
-        return Refusal("wrong-sequence", f"{name} is not number {seq}")
+            return Refusal(Code.WRONG_DIRECTION, f"{name} is for this side to send")
+        return Refusal(Code.WRONG_SEQUENCE, f"{name} is not number {seq}")

@@ -7,7 +7,7 @@ such rows.
 from collections.abc import Mapping
 
 from muster.core.machines import machine
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry import tokens
 from muster.core.registry.numbers import parse_count
 from muster.core.registry.ownership import Process, has_no_owner, is_own, whose
@@ -55,16 +55,16 @@ def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
     row = only_row(wid, table.rows_of(wid))
     if not (is_own(row, writer) if writer else has_no_owner(row)):
         who = f"process {writer.pid}" if writer else "a writer with no pid"
-        raise Refusal("not-owner", f"{wid!r} {whose(row)}, so {who} may not change it")
+        raise Refusal(Code.NOT_OWNER, f"{wid!r} {whose(row)}, so {who} may not change it")
     return row
 
 
 def only_row(wid: str, rows: list[Row]) -> Row:
     """`rows` are all that `wid` has. Nothing may be done to it unless that is just one."""
     if not rows:
-        raise Refusal("not-found", f"the table has no row for {wid[:80]!r}; if it has a line, `muster lint` says why")
+        raise Refusal(Code.NOT_FOUND, f"the table has no row for {wid[:80]!r}; if it has a line, see `muster lint`")
     if len(rows) > 1:
-        raise Refusal("duplicate", f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
+        raise Refusal(Code.DUPLICATE, f"{wid!r} has {len(rows)} rows, and nobody can tell which is current")
     return rows[0]
 
 
@@ -77,13 +77,13 @@ def after_event(row: Row, event: str, now: int, reason: str = "") -> Row:
     _refuse_terminal(row)
     status = machine("status").after(row.status, event)
     if status is None:
-        raise Refusal("illegal-move", f"{row.wid!r} is {row.status}, so it cannot {event}")
+        raise Refusal(Code.ILLEGAL_MOVE, f"{row.wid!r} is {row.status}, so it cannot {event}")
 
     started_at, values = row.started_at, {}
     if event == "retry":
         retries = parse_count(row.get("retries"))
         if retries is None:
-            raise Refusal("illegal-move", f"{row.wid!r} has an unreadable retry count, so it cannot retry")
+            raise Refusal(Code.ILLEGAL_MOVE, f"{row.wid!r} has an unreadable retry count, so it cannot retry")
         started_at, values = format_stamp(now), {"retries": str(retries + 1), "sess": ""}
     if is_terminal(status):
         values = {"ended_at": format_stamp(now), "state": "idle" if row.get("state") else ""}
@@ -100,11 +100,11 @@ def is_terminal(status: str) -> bool:
 
 def _refuse_terminal(row: Row) -> None:
     if is_terminal(row.status):
-        raise Refusal("frozen", f"{row.wid!r} is {row.status}, and its verdict is frozen")
+        raise Refusal(Code.FROZEN, f"{row.wid!r} is {row.status}, and its verdict is frozen")
 
 
 def _refuse_reserved(values: Mapping[str, str]) -> None:
     for key in values:
         if key in _OWNER_KEYS | _VERDICT_KEYS:
             source = "the writer's pid" if key in _OWNER_KEYS else "the row's verdict"
-            raise Refusal("bad-value", f"{key}= comes from {source}, and cannot be set by hand")
+            raise Refusal(Code.BAD_VALUE, f"{key}= comes from {source}, and cannot be set by hand")

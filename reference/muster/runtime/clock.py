@@ -3,7 +3,7 @@
 import time
 from datetime import datetime, timedelta, tzinfo
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 
 def wall_clock() -> int:
@@ -18,7 +18,7 @@ def zone_named(name: str | None) -> tzinfo:
     try:
         return ZoneInfo(name) if name else _MachineZone()
     except (KeyError, ValueError, OSError):
-        raise Refusal("bad-settings", f"{name!r} is not an IANA time zone, such as Asia/Shanghai") from None
+        raise Refusal(Code.BAD_SETTINGS, f"{name!r} is not an IANA time zone, such as Asia/Shanghai") from None
 
 
 class _MachineZone(tzinfo):

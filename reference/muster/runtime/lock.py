@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from muster.core.lock.holders import Standing, holder_of, is_self, may_break
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
 from muster.runtime import lockfiles, processes
 from muster.runtime.lockfiles import Sighting
@@ -35,7 +35,7 @@ class Held(NamedTuple):
 
     def confirm(self) -> None:
         if not self.is_intact():
-            raise Refusal("lock-lost", f"another program removed {self.name} while we held it; nothing was written")
+            raise Refusal(Code.LOCK_LOST, f"another program removed {self.name} while we held it; nothing was written")
 
 
 class Lock(NamedTuple):
@@ -52,7 +52,7 @@ class Lock(NamedTuple):
                     yield outcome
                     return
             if (left := deadline - time.monotonic()) <= 0:
-                raise Refusal("lock-timeout", f"gave up after {timeout:g} s, and wrote nothing: {outcome}")
+                raise Refusal(Code.LOCK_TIMEOUT, f"gave up after {timeout:g} s, and wrote nothing: {outcome}")
             time.sleep(min(pause_ms / 1000, left))
             pause_ms = max(1, min(2 * pause_ms, self.settings.poll_ms))  # most holders are done in a moment
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.diagnosis import foreign_format
 from muster.core.registry.ownership import Process
 from muster.core.registry.table import Table
@@ -66,7 +66,7 @@ class FileStore:
                 _sweep(lock)
             before = _load(path)
             if foreign := foreign_format(before):
-                raise Refusal("not-a-table", f"{self.path}: {foreign}")
+                raise Refusal(Code.NOT_A_TABLE, f"{self.path}: {foreign}")
             after = change(before)
             if len(after.to_bytes()) > files.MAX_TABLE_BYTES:
                 raise files.too_large(self.path)

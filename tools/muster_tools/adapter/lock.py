@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from muster.core import edits
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import is_own, owner_of
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
@@ -24,13 +24,13 @@ def _update(request: m.Locked, change: Callable[[Table], Table]) -> Table:
     try:
         return _store(request.path, LockSettings(request.stale_ms, request.timeout_ms, request.poll_ms)).update(change)
     except OSError as error:
-        raise Refusal("io-error", str(error)) from None
+        raise Refusal(Code.IO_ERROR, str(error)) from None
 
 
 def _row(table: Table, wid: str) -> Row:
     if row := table.find(wid):
         return row
-    raise Refusal("not-found", f"the table has no row for {wid!r}")
+    raise Refusal(Code.NOT_FOUND, f"the table has no row for {wid!r}")
 
 
 @handles(m.Add)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from muster.core import edits
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry import tokens
 from muster.core.registry.numbers import parse_pid
 from muster.core.registry.ownership import Process
@@ -109,5 +109,5 @@ def finish(file: Path, wid: str, reason: str | None, owner: Process | None, sett
 
 def _existing(file: Path, settings: LockSettings) -> FileStore:
     if file.parent.is_dir() and not file.exists():
-        raise Refusal("not-found", f"there is no file {str(file)!r}")
+        raise Refusal(Code.NOT_FOUND, f"there is no file {str(file)!r}")
     return FileStore(file, settings)

@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 import click
 
 from muster.core.dispatcher.api import TOKEN_HEADER, Route
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import owner_of
 from muster.runtime.server import access, routes
 from muster.runtime.server.receipts import read_receipts
@@ -52,7 +52,7 @@ class Servers:
         except (OSError, HTTPException, ValueError) as error:
             raise SuiteError(f"the server at {address.netloc} did not answer: {error}") from None
         if not answer["ok"]:
-            raise Refusal(answer["code"], visible(answer["error"]))
+            raise Refusal(Code(answer["code"]), visible(answer["error"]))
         return answer
 
 

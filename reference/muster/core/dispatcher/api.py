@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.settings import Settings
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 TOKEN_HEADER = "x-celes-center-token"
 MAX_BODY_BYTES = 1 << 20
@@ -59,18 +59,18 @@ def check_access(method: str, headers: Mapping[str, str], peer: str | None, sett
     """DSP-47 and DSP-48. `headers` is looked up in lower case."""
     host, origin = _PORT.sub("", headers.get("host", "")).lower(), headers.get("origin")
     if host not in (*_LOOPBACK_NAMES, *map(str.lower, settings.allowed_hosts)):
-        raise Refusal("forbidden", f"the host name {host[:80]!r} is not in allowedHosts")
+        raise Refusal(Code.FORBIDDEN, f"the host name {host[:80]!r} is not in allowedHosts")
     if origin not in (None, *settings.allowed_origins):
-        raise Refusal("forbidden", "the request's origin is not in allowedOrigins")
+        raise Refusal(Code.FORBIDDEN, "the request's origin is not in allowedOrigins")
     if origin is None and headers.get("sec-fetch-site") == "cross-site":
-        raise Refusal("forbidden", "the request comes from another site")
+        raise Refusal(Code.FORBIDDEN, "the request comes from another site")
     if not settings.token:
         if not _is_loopback(peer) or "forwarded" in headers or "x-forwarded-for" in headers:
-            raise Refusal("forbidden", "with no token set, only direct requests from this machine are served")
+            raise Refusal(Code.FORBIDDEN, "with no token set, only direct requests from this machine are served")
     elif not hmac.compare_digest(_digest(headers.get(TOKEN_HEADER, "")), _digest(settings.token)):
-        raise Refusal("bad-token", f"the header {TOKEN_HEADER} is missing or wrong")
+        raise Refusal(Code.BAD_TOKEN, f"the header {TOKEN_HEADER} is missing or wrong")
     if method == "POST" and headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise Refusal("bad-type", "the body must be sent with Content-Type: application/json")
+        raise Refusal(Code.BAD_TYPE, "the body must be sent with Content-Type: application/json")
 
 
 def _digest(token: str) -> bytes:

@@ -1,11 +1,12 @@
 """What the tools and routes take, and what they answer."""
 
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
 
 from muster.core.dispatcher.sessions import Preset, Usage
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.text import well_formed
 
 
@@ -130,10 +131,14 @@ class PresetSelected(Answer, frozen=True, kw_only=True):
     agent_preset: str
 
 
+@dataclass(unsafe_hash=True)
 class Failed(Refusal):
     """A refusal that knows its step. Any other is a matter of `validate`."""
 
-    def __init__(self, step: str, code: str, message: str, detail: str | None = None) -> None:
+    step: str
+    detail: str | None
+
+    def __init__(self, step: str, code: Code, message: str, detail: str | None = None) -> None:
         super().__init__(code, message)
         self.step = step
         self.detail = detail
@@ -150,15 +155,15 @@ A = TypeVar("A", bound=Arguments)
 def read_arguments(given: Any, kind: type[A]) -> A:
     """Checks arguments that came as JSON (DSP-6)."""
     if not isinstance(given, dict):
-        raise Refusal("bad-input", "the arguments must be a JSON object")
+        raise Refusal(Code.BAD_INPUT, "the arguments must be a JSON object")
     present = {}
     for in_python, name in zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True):
         if in_python in given and name not in given:  # an engine's tools spell them so
-            raise Refusal("bad-input", f"{in_python} is spelt {name} here")
+            raise Refusal(Code.BAD_INPUT, f"{in_python} is spelt {name} here")
         value = given.get(name)
         if isinstance(value, str):
             if well_formed(value) != value:
-                raise Refusal("bad-input", f"{name} is not valid Unicode text")
+                raise Refusal(Code.BAD_INPUT, f"{name} is not valid Unicode text")
             if not value.strip():
                 value = "" if name == "reportTo" else None
         if value is not None:
@@ -166,4 +171,4 @@ def read_arguments(given: Any, kind: type[A]) -> A:
     try:
         return msgspec.convert(present, kind)
     except msgspec.ValidationError as error:
-        raise Refusal("bad-input", str(error)) from None
+        raise Refusal(Code.BAD_INPUT, str(error)) from None

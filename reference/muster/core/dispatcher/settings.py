@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Period = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
@@ -58,7 +58,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
     try:
         return msgspec.convert(values, Settings)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise Refusal("bad-settings", f"bad settings: {error}") from None
+        raise Refusal(Code.BAD_SETTINGS, f"bad settings: {error}") from None
 
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -69,5 +69,5 @@ def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
         values[name] = values[name] | value if is_group else value
     after = read_settings(values)
     if after.worker_base != settings.worker_base:
-        raise Refusal("bad-settings", "workerBase cannot change while the dispatcher runs")
+        raise Refusal(Code.BAD_SETTINGS, "workerBase cannot change while the dispatcher runs")
     return after

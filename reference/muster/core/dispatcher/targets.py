@@ -7,7 +7,7 @@ from muster.core.dispatcher.messages import Failed, Target
 from muster.core.dispatcher.settings import Settings
 from muster.core.edits import only_row
 from muster.core.engine.verdicts import Owner
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import has_no_owner, whose
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
@@ -15,27 +15,27 @@ from muster.core.registry.table import Table
 
 def row_named(table: Table, wid: str | None) -> Row:
     if not wid:
-        raise Refusal("bad-input", "wid or sessionId required")
+        raise Refusal(Code.BAD_INPUT, "wid or sessionId required")
     return only_row(wid, table.rows_of(wid))
 
 
 def session_named(table: Table, wid: str | None) -> str:
     if session := row_named(table, wid).get("sess"):
         return session
-    raise Refusal("not-found", f"{wid!r} has no session")
+    raise Refusal(Code.NOT_FOUND, f"{wid!r} has no session")
 
 
 def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | None]:
     """The row and the session. One of them may be missing."""
     named = table.find(target.wid) if target.wid else None
     if target.session_id and named and named.get("sess") != target.session_id:
-        raise Refusal("forbidden", f"{target.session_id!r} is not the session of {named.wid!r}")
+        raise Refusal(Code.FORBIDDEN, f"{target.session_id!r} is not the session of {named.wid!r}")
     session = target.session_id or row_named(table, target.wid).get("sess")
     if session is None:
         return named, None
     wids = {row.wid for row in table.rows_mentioning(f"sess={session}") if row.get("sess") == session}
     if len(wids) > 1:
-        raise Refusal("forbidden", f"several rows name the session {session!r}: {', '.join(sorted(wids))}")
+        raise Refusal(Code.FORBIDDEN, f"several rows name the session {session!r}: {', '.join(sorted(wids))}")
     row = row_named(table, wids.pop()) if wids else None
     return row, session
 
@@ -43,19 +43,19 @@ def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | Non
 def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: str | None, settings: Settings) -> None:
     """DSP-45."""
     if session and session == caller:
-        raise Refusal("forbidden", "a session cannot delete itself")
+        raise Refusal(Code.FORBIDDEN, "a session cannot delete itself")
     if row and owner == "other" and not has_no_owner(row):
-        raise Refusal("forbidden", f"{row.wid!r} {whose(row)}, and its owner is not proved dead")
+        raise Refusal(Code.FORBIDDEN, f"{row.wid!r} {whose(row)}, and its owner is not proved dead")
     if not (settings.delete_any_session or (row and domain_of(row) == caller)):
-        raise Refusal("forbidden", "that is not one of the caller's workers, and deleteAnySession is off")
+        raise Refusal(Code.FORBIDDEN, "that is not one of the caller's workers, and deleteAnySession is off")
 
 
 def check_folder(folder: str, root: str, other_logs: Iterable[str]) -> None:
     """DSP-44. Every path has its links resolved."""
     if not is_inside(folder, root):
-        raise Failed("locate", "forbidden", f"{folder} is not inside the host's folder of sessions, {root}")
+        raise Failed("locate", Code.FORBIDDEN, f"{folder} is not inside the host's folder of sessions, {root}")
     if any(is_inside(log, folder) for log in other_logs):
-        raise Failed("locate", "forbidden", f"{folder} also holds the log of another session")
+        raise Failed("locate", Code.FORBIDDEN, f"{folder} also holds the log of another session")
 
 
 def is_inside(path: str, folder: str) -> bool:

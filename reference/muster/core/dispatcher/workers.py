@@ -9,7 +9,7 @@ import msgspec
 from muster.core.dispatcher.messages import Failed, Spawn
 from muster.core.dispatcher.settings import Settings
 from muster.core.engine.names import file_name, short_name
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry import tokens
 from muster.core.registry.numbers import parse_count
 from muster.core.registry.ownership import Process
@@ -44,7 +44,7 @@ class Worker(msgspec.Struct, frozen=True, kw_only=True):
 
 def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
     if not order.brief:
-        raise Refusal("bad-input", "brief required")
+        raise Refusal(Code.BAD_INPUT, "brief required")
     worker = Worker(
         wid=order.wid,
         brief=order.brief,
@@ -59,7 +59,7 @@ def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
     )
     for key, value in _model_tokens(worker).items():
         if not is_word(value):
-            raise Refusal("bad-input", f"the {key} {value[:80]!r} has whitespace in it, so a retry could not keep it")
+            raise Refusal(Code.BAD_INPUT, f"the {key} {value[:80]!r} has whitespace in it, so a retry cannot keep it")
     return worker
 
 
@@ -103,9 +103,9 @@ def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
 
 def why_taken(table: Table, wid: str, refusal: Refusal) -> Refusal:
     """The refusal in the words that callers of older dispatchers look for."""
-    if refusal.code == "wid-taken" and (row := table.find(wid)):
+    if refusal.code == Code.WID_TAKEN and (row := table.find(wid)):
         error = f'wid "{wid}" 已占用（registry 已有历史行：{row.status}），名字永不复用'
-        return Failed("validate", "wid-taken", error, detail=str(refusal))
+        return Failed("validate", Code.WID_TAKEN, error, detail=str(refusal))
     return refusal
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.text import is_blank, well_formed
 
 Name = Annotated[str, Meta(max_length=4096)]
@@ -66,7 +66,7 @@ def parse(kind: type[A], given: object) -> A:
     try:
         return msgspec.convert(given, kind)
     except msgspec.ValidationError as error:
-        raise Refusal("bad-arguments", f"{error}; blank text counts as missing") from None
+        raise Refusal(Code.BAD_ARGUMENTS, f"{error}; blank text counts as missing") from None
 
 
 def describe(name: str) -> dict[str, Any]:
@@ -80,5 +80,5 @@ def describe(name: str) -> dict[str, Any]:
 def _is_absent(name: object, value: object) -> bool:
     for text in name, value:
         if isinstance(text, str) and well_formed(text) != text:
-            raise Refusal("bad-arguments", f"the argument {name!a} holds a lone surrogate, which is not text")
+            raise Refusal(Code.BAD_ARGUMENTS, f"the argument {name!a} holds a lone surrogate, which is not text")
     return value is None or (isinstance(value, str) and is_blank(value))

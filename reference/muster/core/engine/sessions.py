@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 
@@ -22,9 +23,12 @@ class Session(msgspec.Struct, frozen=True, gc=False):
     wid: str | None = None  # the worker for which it was made or adopted
 
 
+@dataclass(unsafe_hash=True)
 class Ambiguous(Refusal):
+    candidates: Sequence[Session] = field(hash=False)
+
     def __init__(self, target: str, candidates: Sequence[Session]) -> None:
-        super().__init__("ambiguous", f"{len(candidates)} sessions match {target!r}: use the id of one")
+        super().__init__(Code.AMBIGUOUS, f"{len(candidates)} sessions match {target!r}: use the id of one")
         self.candidates = candidates
 
 
@@ -76,7 +80,7 @@ class Sessions:
             return self._by_id[target]
         matches = self._by_name.get(("title", target)) or self._by_name.get(("workspace", target))
         if not matches:
-            raise Refusal("no-session", f"no session matches {target!r}")
+            raise Refusal(Code.NO_SESSION, f"no session matches {target!r}")
         if len(matches) > 1:
             raise Ambiguous(target, list(matches.values()))
         return next(iter(matches.values()))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from muster.core.frames.envelope import Message, validate
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 DEFAULT_LIMIT = 1 << 20
 MAX_DEPTH = 64
@@ -29,11 +29,11 @@ def encode(message: Any, limit: int = DEFAULT_LIMIT) -> bytes:
 def to_json(value: Any) -> bytes:
     """Compact JSON that every language reads alike."""
     if not is_portable(value):
-        raise Refusal("unencodable", f"only JSON data can be sent, {MAX_DEPTH} deep, with numbers up to {MAX_NUMBER}")
+        raise Refusal(Code.UNENCODABLE, f"only JSON data can be sent, {MAX_DEPTH} deep, and numbers up to {MAX_NUMBER}")
     try:
         return msgspec.json.encode(value)
     except (UnicodeError, TypeError) as error:
-        raise Refusal("unencodable", f"the message cannot be written as JSON: {error}") from None
+        raise Refusal(Code.UNENCODABLE, f"the message cannot be written as JSON: {error}") from None
 
 
 def is_portable(value: Any, depth: int = MAX_DEPTH) -> bool:
@@ -68,8 +68,8 @@ class Decoder:
     def end(self) -> Refusal:
         """Takes note that the stream has ended, and says how."""
         if self._unread:
-            self.failure = self.failure or Refusal("truncated", "the connection was closed in the middle of a frame")
-        self.failure = self.failure or Refusal("closed", "the connection was closed")
+            self.failure = self.failure or Refusal(Code.TRUNCATED, "the connection was closed in the middle of a frame")
+        self.failure = self.failure or Refusal(Code.CLOSED, "the connection was closed")
         return self.failure
 
     def _read(self, data: memoryview, messages: list[Message]) -> memoryview:
@@ -98,16 +98,16 @@ def _diagnose(body: memoryview) -> Refusal:
     try:
         validate(msgspec.json.decode(body))
     except (ValueError, RecursionError) as error:
-        return Refusal("invalid-json", f"the frame is not UTF-8 JSON: {error!s:.200}")
+        return Refusal(Code.INVALID_JSON, f"the frame is not UTF-8 JSON: {error!s:.200}")
     except Refusal as refusal:
         return refusal
-    return Refusal("invalid-message", "the message has a key twice")
+    return Refusal(Code.INVALID_MESSAGE, "the message has a key twice")
 
 
 def _check_limit(limit: int) -> None:
     if not 0 <= limit <= 0xFFFFFFFF:
-        raise Refusal("bad-limit", f"the limit {limit} does not fit an unsigned 32-bit length")
+        raise Refusal(Code.BAD_LIMIT, f"the limit {limit} does not fit an unsigned 32-bit length")
 
 
 def _too_long(length: int, limit: int) -> Refusal:
-    return Refusal("too-long", f"a frame of {length} bytes is over the limit of {limit}")
+    return Refusal(Code.TOO_LONG, f"a frame of {length} bytes is over the limit of {limit}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 VERSION = 1
 
@@ -142,15 +142,17 @@ TYPES: dict[str, type[Message]] = {type_name(kind): kind for kind in get_args(Me
 def validate(value: Any) -> Message:
     """The message that a JSON value is. The refusal names the outermost layer that is wrong."""
     if not isinstance(value, dict) or type(value.get("version")) is not int:
-        raise Refusal("invalid-message", "a message is an object with an integer version")
+        raise Refusal(Code.INVALID_MESSAGE, "a message is an object with an integer version")
     if value["version"] != VERSION:
-        raise Refusal("wrong-version", f"the message is not of version {VERSION}")
+        raise Refusal(Code.WRONG_VERSION, f"the message is not of version {VERSION}")
     if not isinstance(name := value.get("type"), str):
-        raise Refusal("invalid-message", "a message has a string as its type")
+        raise Refusal(Code.INVALID_MESSAGE, "a message has a string as its type")
     if name not in TYPES:
-        raise Refusal("unknown-type", f"no message has the type {name[:40]!r}")
+        raise Refusal(Code.UNKNOWN_TYPE, f"no message has the type {name[:40]!r}")
     try:
         return msgspec.convert(value, TYPES[name])
     except msgspec.ValidationError as error:
         is_in_payload = str(error).rpartition(" - at ")[2].startswith("`$.payload")
-        raise Refusal("invalid-payload" if is_in_payload else "invalid-message", f"{name}: {error!s:.200}") from None
+        raise Refusal(
+            Code.INVALID_PAYLOAD if is_in_payload else Code.INVALID_MESSAGE, f"{name}: {error!s:.200}"
+        ) from None

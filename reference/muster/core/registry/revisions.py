@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 import msgspec
 
 from muster.core.edits import only_row, with_tokens
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process, owner_of
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
@@ -73,7 +73,7 @@ def _current(rows: list[Row], judged: Row) -> Row:
     current = only_row(judged.wid, rows)
     if current == judged or _attempt(current) == _attempt(judged):
         return current
-    raise Refusal("overtaken", f"the row of {judged.wid!r} has changed since it was judged")
+    raise Refusal(Code.OVERTAKEN, f"the row of {judged.wid!r} has changed since it was judged")
 
 
 def _attempt(row: Row) -> tuple[object, ...]:

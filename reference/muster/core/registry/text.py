@@ -3,7 +3,7 @@
 import re
 
 from muster.core import grammar
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 _FOLDED = grammar.pattern("folded")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -12,7 +12,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def fold(text: str, limit: int | None = None, joiner: str = "-") -> str:
     """Trims `text`, turns each run of whitespace or controls into `joiner`, and cuts it to `limit`."""
     if _SURROGATE.search(text):
-        raise Refusal("bad-value", f"{text[:40]!a} is not valid Unicode text")
+        raise Refusal(Code.BAD_VALUE, f"{text[:40]!a} is not valid Unicode text")
     return joiner.join(filter(None, _FOLDED.split(text)))[:limit]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from muster.core import grammar
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.text import fold
 
 ADDRESS_KEYS = frozenset({"sess", "host", "source", "parent", "report_to"})
@@ -52,10 +52,10 @@ def pattern_of(key: str) -> re.Pattern[str]:
 
 def _storable(key: str, value: str) -> str:
     if not _SAFE_KEY.fullmatch(key):
-        raise Refusal("bad-value", f"{key!r} is not a key: use ASCII letters, digits, '_', '.' and '-'")
+        raise Refusal(Code.BAD_VALUE, f"{key!r} is not a key: use ASCII letters, digits, '_', '.' and '-'")
     folded = fold(value)
     if key in ADDRESS_KEYS and folded != value:
-        raise Refusal("bad-value", f"{key}={value!r} is an address, so it cannot hold whitespace")
+        raise Refusal(Code.BAD_VALUE, f"{key}={value!r} is an address, so it cannot hold whitespace")
     return folded
 
 

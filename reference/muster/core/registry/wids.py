@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from muster.core import grammar
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.table import Table
 
 _SAFE_WID = grammar.pattern("safe_wid")
@@ -17,7 +17,7 @@ def is_safe(wid: str) -> bool:
 def require_safe(wid: str) -> None:
     if not is_safe(wid):
         rule = "1 to 64 ASCII letters, digits, '_' or '-', beginning with a letter or digit"
-        raise Refusal("bad-wid", f"wid {wid[:80]!r} is not safe in a file name: use {rule}")
+        raise Refusal(Code.BAD_WID, f"wid {wid[:80]!r} is not safe in a file name: use {rule}")
 
 
 class TakenWids:
@@ -37,6 +37,6 @@ class TakenWids:
             if (at := self._stems.rfind("\n" + clashing)) >= 0:
                 taken = self._wids[self._stems.count("\n", 0, at)]
                 clash = "is already in the table" if taken == wid else f"would share files with {taken!r}"
-                raise Refusal("wid-taken", f"wid {wid!r} {clash}, and a wid is never used twice")
+                raise Refusal(Code.WID_TAKEN, f"wid {wid!r} {clash}, and a wid is never used twice")
         self._wids.append(wid)
         self._stems += stem + "\n"

@@ -12,7 +12,7 @@ from muster.core.connection import Connection
 from muster.core.frames import envelope
 from muster.core.frames.envelope import Approval, Display, Message
 from muster.core.machines import machine
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 
 class State(StrEnum):
@@ -79,7 +79,7 @@ class Handle:
         self._require("answer")
         self._active(request_id)
         if self.approval is None or approval_id != self.approval.approval_id:
-            raise Refusal("stale", f"{approval_id!r} is not the approval that is waiting")
+            raise Refusal(Code.STALE, f"{approval_id!r} is not the approval that is waiting")
         ids = {"target_request_id": request_id, "approval_id": approval_id}
         if feedback is None:
             frame = self.connection.send("approve", own_id, **ids)
@@ -116,9 +116,9 @@ class Handle:
         turn = self.turn
         match message:
             case envelope.Ready():
-                raise Refusal("unexpected-message", "the worker said ready twice")
+                raise Refusal(Code.UNEXPECTED_MESSAGE, "the worker said ready twice")
             case envelope.Stopped() if self.state != State.STOPPING:
-                raise Refusal("unexpected-message", "the worker stopped without being asked to")
+                raise Refusal(Code.UNEXPECTED_MESSAGE, "the worker stopped without being asked to")
             case _ if turn is None or message.request_id != turn.request_id:
                 pass
             case envelope.Event():
@@ -136,9 +136,9 @@ class Handle:
     def reap(self, returncode: int | None) -> None:
         """The process is gone, or with None, never was. A negative code is the signal that ended it."""
         how = f"was ended by signal {-returncode}" if returncode and returncode < 0 else f"exited with {returncode}"
-        exited = Refusal("exited", f"the worker {how}")
+        exited = Refusal(Code.EXITED, f"the worker {how}")
         self.stop(exited)
-        if self.failure and self.failure.code == "closed" and not self.forced:
+        if self.failure and self.failure.code == Code.CLOSED and not self.forced:
             self.failure = exited  # of which the end of the stream was only the first sign
         self.returncode = returncode
         self._end(Outcome("lost", str(self.failure or "the worker was shut down")))
@@ -148,7 +148,7 @@ class Handle:
         if turn.is_cancelling or approval.approval_id in turn.approval_ids or self.state == State.STOPPING:
             return
         if not self._move("ask"):
-            raise Refusal("unexpected-message", "the worker asked for two approvals at once")
+            raise Refusal(Code.UNEXPECTED_MESSAGE, "the worker asked for two approvals at once")
         turn.approval_ids.add(approval.approval_id)
         self.approval = approval
 
@@ -159,12 +159,12 @@ class Handle:
 
     def _active(self, request_id: str | None) -> Turn:
         if self.turn is None or request_id != self.turn.request_id:
-            raise Refusal("stale", f"{request_id!r} is not the request of the active turn")
+            raise Refusal(Code.STALE, f"{request_id!r} is not the request of the active turn")
         return self.turn
 
     def _require(self, event: str) -> None:
         if machine("handle").after(self.state, event) is None:
-            raise Refusal("wrong-state", f"cannot {event}: the worker is {self.state}")
+            raise Refusal(Code.WRONG_STATE, f"cannot {event}: the worker is {self.state}")
 
     def _move(self, event: str) -> bool:
         """Every move voids the approval that was waiting."""

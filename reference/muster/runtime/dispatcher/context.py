@@ -13,7 +13,7 @@ from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
 from muster.core.engine.verdicts import Owner, whose
 from muster.core.lock.liveness import Liveness
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.diagnosis import foreign_format
 from muster.core.registry.ownership import Process
 from muster.core.registry.revisions import Revision, claim
@@ -58,9 +58,9 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
         try:
             table = await self.errands.start(self.ledger.load())
         except OSError as error:
-            raise Failed("registry", "disk-failed", f"the table cannot be read: {error}") from None
+            raise Failed("registry", Code.DISK_FAILED, f"the table cannot be read: {error}") from None
         if foreign := foreign_format(table):
-            raise Failed("registry", "disk-failed", f"{self.base.table}: {foreign}")
+            raise Failed("registry", Code.DISK_FAILED, f"{self.base.table}: {foreign}")
         return table
 
     async def write(self, judged: Row, edit: Callable[[Row], Row] | None = None, *, owe: bool = False) -> Row:
@@ -71,7 +71,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
         try:
             [result] = await self.ledger.commit(Revision(judged, edit), owe=owe)
         except (OSError, Refusal) as error:
-            raise Failed("registry", "disk-failed", f"the table cannot be written: {error}") from None
+            raise Failed("registry", Code.DISK_FAILED, f"the table cannot be written: {error}") from None
         if isinstance(result, Refusal):
             raise result
         return result
@@ -85,7 +85,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
                 return await call(*arguments)
         except Exception as error:
             silent = "the host gave no answer in time" if isinstance(error, TimeoutError) else type(error).__name__
-            raise Failed(step, "host-failed", well_formed(str(error)) or silent) from error
+            raise Failed(step, Code.HOST_FAILED, well_formed(str(error)) or silent) from error
 
     async def sessions(self) -> dict[str, Session]:
         return {session.session_id: session for session in await self.ask("sessions.list", self.host.sessions)}

@@ -10,7 +10,7 @@ import msgspec
 from muster.core.dispatcher import targets
 from muster.core.dispatcher.messages import Delete, Deleted, Failed
 from muster.core.edits import after_event, is_terminal, with_tokens
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.host import Logs
@@ -23,7 +23,7 @@ async def delete(context: Context, request: Delete, caller: str | None) -> Delet
     owner = context.owner(row) if row else "other"
     targets.check_deletion(row, session, owner, caller, context.settings)
     if row and row.wid in context.starting:
-        raise Refusal("busy", f"{row.wid!r} is still being started; try again when it runs")
+        raise Refusal(Code.BUSY, f"{row.wid!r} is still being started; try again when it runs")
 
     def end(row: Row) -> Row:
         row = context.claimed(row)
@@ -56,7 +56,7 @@ async def _destroy_session(context: Context, session: str, deleted: Deleted) -> 
             return failed
 
     if not await context.is_stopped(session):
-        raise Failed("agents.cancel", "busy", f"{session} is still running; try again when it has stopped")
+        raise Failed("agents.cancel", Code.BUSY, f"{session} is still running; try again when it has stopped")
     logs = await context.ask("locate", host.locate)
     folder = await _on_disk(context, lambda: _folder_of(session, logs))
     archived = await attempt("workspace.archiveSession", host.archive)
@@ -78,7 +78,7 @@ def _folder_of(session: str, logs: Logs) -> str | None:
     if (log := logs.paths.get(session)) is None:
         return None
     if not (os.path.isabs(log) and os.path.isabs(logs.root)):
-        raise Failed("locate", "host-failed", f"the host's paths are not absolute: {log!r} in {logs.root!r}")
+        raise Failed("locate", Code.HOST_FAILED, f"the host's paths are not absolute: {log!r} in {logs.root!r}")
     folder = os.path.realpath(os.path.dirname(log))
     others = (os.path.realpath(path) for name, path in logs.paths.items() if name != session)
     targets.check_folder(folder, os.path.realpath(logs.root), others)
@@ -89,4 +89,4 @@ async def _on_disk(context: Context, work: Callable[[], T]) -> T:
     try:
         return await context.offload(work)
     except (OSError, ValueError) as error:
-        raise Failed("remove", "disk-failed", str(error)) from None
+        raise Failed("remove", Code.DISK_FAILED, str(error)) from None

@@ -10,7 +10,7 @@ from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.settings import Settings, changed
 from muster.core.dispatcher.wording import Wording
 from muster.core.lock.liveness import Liveness
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
@@ -153,7 +153,7 @@ class Dispatcher:
                     return await self.usage(m.Target(session_id=session))
                 case "delete_worker":
                     return await self.delete(m.read_arguments(arguments, m.Delete), caller)
-            raise Refusal("not-found", f"there is no tool {name!r}")
+            raise Refusal(Code.NOT_FOUND, f"there is no tool {name!r}")
         except Refusal as refusal:
             return m.failure(refusal)
 
@@ -182,7 +182,7 @@ class Dispatcher:
         name = await self._session(target)
         if session := (await self._context().sessions()).get(name):
             return listing.usage_of(session)
-        raise Refusal("not-found", f"the host has no session {name[:80]!r}")
+        raise Refusal(Code.NOT_FOUND, f"the host has no session {name[:80]!r}")
 
     async def delete(self, request: m.Delete, caller: str | None = None) -> m.Deleted:
         return await deleting.delete(self._context(), request, caller)
@@ -199,9 +199,9 @@ class Dispatcher:
         step, session = "agentPreset.select", choice.session_id
         outcome, detail = await self._context().ask(step, self._host.select_preset, session, choice.agent_preset)
         if outcome == "locked":
-            raise m.Failed(step, "agent-preset-locked", f"session {session} has had a turn, so its preset is fixed")
+            raise m.Failed(step, Code.AGENT_PRESET_LOCKED, f"session {session} has had a turn, so its preset is fixed")
         if outcome == "no-agent":
-            raise m.Failed(step, "agentPreset.select-refused", f"session {session} has no live agent", detail)
+            raise m.Failed(step, Code.PRESET_SELECT_REFUSED, f"session {session} has no live agent", detail)
         return m.PresetSelected(session_id=session, agent_preset=choice.agent_preset)
 
     async def _session(self, target: m.Target) -> str:

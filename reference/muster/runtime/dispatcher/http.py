@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from muster.core.dispatcher import api
 from muster.core.dispatcher import messages as m
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.runtime.dispatcher.dispatcher import Dispatcher
 
 Handler = Callable[[Any], Awaitable[m.Answer]]
@@ -40,14 +40,14 @@ def application(dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None
             if not any(route.is_public for route in routes.values()):
                 api.check_access(request.method, request.headers, request.remote, settings)
             if not routes:
-                raise Refusal("not-found", f"{request.path[:200]} is no route")
+                raise Refusal(Code.NOT_FOUND, f"{request.path[:200]} is no route")
             if (route := routes.get(request.method)) is None:
-                raise Refusal("bad-method", f"{request.path[:200]} takes {' or '.join(routes)}")
+                raise Refusal(Code.BAD_METHOD, f"{request.path[:200]} takes {' or '.join(routes)}")
             given = await _body(request) if route.method == "POST" else dict(request.query)
             return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
         except Refusal as refusal:
             response = _json(api.status_of(refusal.code), m.failure(refusal))
-            if refusal.code == "bad-method":
+            if refusal.code == Code.BAD_METHOD:
                 response.headers["Allow"] = ", ".join(routes)
             return response
 
@@ -83,9 +83,9 @@ async def _body(request: web.Request) -> Any:
     try:
         return msgspec.json.decode((await request.read()).decode("utf-8-sig"))
     except web.HTTPRequestEntityTooLarge:
-        raise Refusal("too-large", f"a body may have {api.MAX_BODY_BYTES:,} bytes at most") from None
+        raise Refusal(Code.TOO_LARGE, f"a body may have {api.MAX_BODY_BYTES:,} bytes at most") from None
     except (ValueError, RecursionError, web.RequestPayloadError, ConnectionError) as error:
-        raise Refusal("bad-input", f"the body is not JSON in UTF-8: {error}") from None
+        raise Refusal(Code.BAD_INPUT, f"the body is not JSON in UTF-8: {error}") from None
 
 
 def _json(status: int, answer: m.Answer) -> web.Response:

@@ -10,7 +10,7 @@ from pathlib import Path
 from muster.core.dispatcher.api import MAX_BODY_BYTES
 from muster.core.dispatcher.targets import is_inside
 from muster.core.dispatcher.workers import SIDECARS
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.wids import is_safe
 from muster.runtime.files import PLAIN, opened, replace_file, size_of_regular
 
@@ -82,7 +82,7 @@ class Sidecars:
                 if b"\0" not in data and (text := data.decode("utf-8-sig")).strip():
                     return text
         rule = "the absolute path of a regular file of UTF-8 text, of at most 1 MiB, inside briefRoots"
-        raise Refusal("bad-input", f"give a brief, or a briefFile that is {rule} (by default, workspaces/)")
+        raise Refusal(Code.BAD_INPUT, f"give a brief, or a briefFile that is {rule} (by default, workspaces/)")
 
     def _folder_of(self, wid: str) -> str:
         if not is_safe(wid):

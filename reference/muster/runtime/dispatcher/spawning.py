@@ -11,7 +11,7 @@ from muster.core.dispatcher.debts import is_deliverable_to, with_debts
 from muster.core.dispatcher.messages import Failed, Spawn, SpawnByRoute, Spawned
 from muster.core.dispatcher.workers import Worker
 from muster.core.edits import after_event, with_tokens
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry import wids
 from muster.core.registry.row import Row
 from muster.core.registry.text import is_word
@@ -24,7 +24,7 @@ async def spawn(context: Context, order: Spawn, caller: str | None) -> Spawned:
         worker = await context.offload(lambda: _validate(context, order, caller))
         row = await context.write(workers.first_row(worker, caller, context.me, context.clock()))
     except Refusal as refusal:
-        if refusal.code == "wid-taken":
+        if refusal.code == Code.WID_TAKEN:
             raise workers.why_taken(await context.read(), order.wid, refusal) from None
         raise
 
@@ -43,13 +43,13 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
     if (place := worker.workspace) and (roots := settings.workspace_roots) is not None:
         is_absolute = os.path.isabs(place) and "\0" not in place
         if not (is_absolute and lies_under(os.path.realpath(place), roots)):
-            raise Refusal("bad-input", "the workspace must be an absolute path inside workspaceRoots")
+            raise Refusal(Code.BAD_INPUT, "the workspace must be an absolute path inside workspaceRoots")
 
     old = base.deliveries.left_by(wid)
     if old.outcome == "unknown":
-        raise Failed("validate", "disk-failed", f"cannot tell whether {wid!r} was used before: {old.reason}")
+        raise Failed("validate", Code.DISK_FAILED, f"cannot tell whether {wid!r} was used before: {old.reason}")
     if old.outcome != "none" or any(base.deliveries.has_marker(wid, marker) for marker in workers.MARKERS):
-        raise Refusal("wid-taken", f"an earlier worker {wid!r} has left results, and a wid is never used twice")
+        raise Refusal(Code.WID_TAKEN, f"an earlier worker {wid!r} has left results, and a wid is never used twice")
     return worker
 
 
@@ -90,7 +90,7 @@ async def launch(
     except Refusal as refusal:
         context.alert(f"{row.wid}: {refusal}, so its new session {attempt.session} is given up")
         await attempt.give_up()
-        raise Failed("registry", "overtaken", str(refusal)) from None
+        raise Failed("registry", Code.OVERTAKEN, str(refusal)) from None
     finally:
         context.starting.discard(row.wid)
 
@@ -107,7 +107,7 @@ class _Attempt:
         cwd = None if workspace else worker.workspace or settings.worker_base
         session, preset = await ask("sessions.create", host.create, workspace, cwd, worker.preset or None)
         if not (session and session.isprintable() and is_word(session)):
-            raise Failed("sessions.create", "host-failed", f"a row cannot hold the session id {session!a}")
+            raise Failed("sessions.create", Code.HOST_FAILED, f"a row cannot hold the session id {session!a}")
         self.session = session
         await self.record(lambda row: with_tokens(row, {"sess": session}))
         await ask("sessions.rename", host.rename, session, worker.title)

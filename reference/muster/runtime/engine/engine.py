@@ -13,7 +13,7 @@ from muster.core.engine import receipts, rows
 from muster.core.engine.arguments import Spawn
 from muster.core.engine.sessions import Session, Sessions
 from muster.core.lock.liveness import Liveness
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.diagnosis import foreign_format
 from muster.core.registry.ownership import Process
 from muster.core.registry.revisions import Result, Revision
@@ -67,7 +67,7 @@ class Engine:
     ) -> None:
         for address in host or "", prefix:
             if not is_word(address):
-                raise Refusal("bad-value", f"{address!r} goes into rows as an address, so it cannot hold whitespace")
+                raise Refusal(Code.BAD_VALUE, f"{address!r} goes into rows as an address, so it cannot hold whitespace")
         if store is None:
             Path(folder).mkdir(parents=True, exist_ok=True)
             store = FileStore(Path(folder, "registry.tsv").absolute())
@@ -100,7 +100,7 @@ class Engine:
         """Makes the sessions of earlier runs addressable again. It writes nothing."""
         table, liveness = await self.ledger.load(), cache(self.liveness)
         if foreign := foreign_format(table):
-            raise Refusal("not-a-table", f"the engine's table cannot be used: {foreign}")
+            raise Refusal(Code.NOT_A_TABLE, f"the engine's table cannot be used: {foreign}")
         self.sessions.reserve(table)
         for row in rows.adoptable(table, self.me, self.sessions, lambda owner: liveness(owner) == "alive"):
             self.sessions.add(rows.session_of(row))
@@ -109,7 +109,7 @@ class Engine:
     async def spawn(self, task: Spawn) -> Session:
         """Returns once the row is saved, or owed. The brief turn runs in the background."""
         if self.is_released:
-            raise Refusal("released", "registry released")
+            raise Refusal(Code.RELEASED, "registry released")
         session_id, is_driven = self.sessions.new_id(), self.agent is not None
         row = rows.new_row(task, session_id, is_driven, self.me, self.clock())
         attempt = self.attempts[session_id] = Attempt(task, row, is_attended=True)
@@ -124,7 +124,7 @@ class Engine:
         """Calls off a task. Its session stays addressable."""
         row = (await self.ledger.read()).find(wid)
         if not (row and self.me.owns(row)):
-            raise Refusal("not-found", f"this engine has no worker {wid!r}")
+            raise Refusal(Code.NOT_FOUND, f"this engine has no worker {wid!r}")
         return await self.errands.start(self._stop(row, reason))
 
     def stop_driver(self, session_id: str) -> None:

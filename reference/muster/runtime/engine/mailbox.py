@@ -5,7 +5,7 @@ from collections import deque
 
 import msgspec
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 DEFAULT_CAP = 10_000
 
@@ -33,12 +33,12 @@ class Mailbox:
 
     def send(self, to: str, message: Message) -> None:
         if self._is_released:
-            raise Refusal("released", "registry released")
+            raise Refusal(Code.RELEASED, "registry released")
         if self._hand_over(to, message):
             return
         # Nobody could send a refused receipt again, and each worker has only one.
         if self._cap is not None and self.pending(to) >= self._cap and not message.is_receipt:
-            raise Refusal("mailbox-full", f"{to} has {self.pending(to)} unread messages, and takes no more for now")
+            raise Refusal(Code.MAILBOX_FULL, f"{to} has {self.pending(to)} unread messages, and takes no more for now")
         self._queues.setdefault(to, deque()).append(message)
 
     def pending(self, session: str) -> int:

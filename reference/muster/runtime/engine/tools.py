@@ -7,18 +7,18 @@ import msgspec
 
 from muster.core.engine import arguments, rows
 from muster.core.engine.sessions import Ambiguous
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.registry.summary import summarise
 from muster.runtime.engine.engine import Engine
 
 Result = dict[str, Any]
 
 _STEPS = {
-    "released": "registry",
-    "no-session": "resolve",
-    "ambiguous": "resolve",
-    "mailbox-full": "deliver",
-    **dict.fromkeys(["not-found", "frozen", "overtaken", "duplicate", "illegal-move"], "lookup"),
+    Code.RELEASED: "registry",
+    Code.NO_SESSION: "resolve",
+    Code.AMBIGUOUS: "resolve",
+    Code.MAILBOX_FULL: "deliver",
+    **dict.fromkeys([Code.NOT_FOUND, Code.FROZEN, Code.OVERTAKEN, Code.DUPLICATE, Code.ILLEGAL_MOVE], "lookup"),
 }
 
 
@@ -38,9 +38,9 @@ class Tools:
         try:
             engine = self._engine()
             if engine is None or engine.is_released:
-                raise Refusal("released", "registry released")
+                raise Refusal(Code.RELEASED, "registry released")
             if name not in arguments.TOOLS:
-                raise Refusal("bad-arguments", f"there is no tool {name!a}")
+                raise Refusal(Code.BAD_ARGUMENTS, f"there is no tool {name!a}")
             result = await _run(engine, arguments.parse(arguments.TOOLS[name], given), caller)
         except Refusal as refusal:
             failure = {"ok": False, "step": _STEPS.get(refusal.code, "validate"), "error": str(refusal)}
@@ -69,7 +69,7 @@ async def _run(engine: Engine, request: arguments.Arguments, caller: str) -> Res
 async def _one_worker(engine: Engine, wid: str) -> Result:
     row = (await engine.ledger.read()).find(wid)
     if not (row and (engine.me.owns(row) or wid in engine.inherited)):
-        raise Refusal("not-found", f"this engine has no worker {wid!r}")
+        raise Refusal(Code.NOT_FOUND, f"this engine has no worker {wid!r}")
     return {"wid": wid, "worker": rows.view(row, is_inherited=not engine.me.owns(row))}
 
 

@@ -10,7 +10,7 @@ import msgspec
 from muster.core.dispatcher import api, targets
 from muster.core.dispatcher import messages as m
 from muster.core.frames.codec import DEFAULT_LIMIT
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.http import Handler
 from muster.runtime.server import routes
@@ -84,7 +84,7 @@ class Desk:
     def _in_turn(self, wid: str) -> tuple[WorkerHandle, str]:
         handle = self._host.seat(wid).handle
         if not (handle and handle.turn):
-            raise Refusal("busy", f"{wid} has no turn under way")
+            raise Refusal(Code.BUSY, f"{wid} has no turn under way")
         return handle, handle.turn.request_id
 
     async def _receipts(self, target: routes.AnyWorker) -> routes.Receipts:
@@ -97,7 +97,7 @@ class Desk:
         except Refusal:
             session, is_busy = targets.session_named(await self._dispatcher.ledger.read(), wanted.wid), False
         if (log := self._host.log_of(session)) is None:
-            raise Refusal("not-found", f"the session of {wanted.wid} has been deleted")
+            raise Refusal(Code.NOT_FOUND, f"the session of {wanted.wid} has been deleted")
         data = b""
         with suppress(FileNotFoundError), log.open("rb") as file:
             file.seek(int(wanted.offset))
@@ -108,7 +108,7 @@ class Desk:
 
 def _require_room_in_a_frame(text: str) -> None:
     if len(msgspec.json.encode(text)) > _TEXT_BYTES:
-        raise Refusal("too-large", f"a turn's text may have {_TEXT_BYTES:,} bytes at most, written as JSON")
+        raise Refusal(Code.TOO_LARGE, f"a turn's text may have {_TEXT_BYTES:,} bytes at most, written as JSON")
 
 
 def _as_conflict(handler: Handler) -> Handler:
@@ -118,8 +118,8 @@ def _as_conflict(handler: Handler) -> Handler:
         try:
             return await handler(arguments)
         except Refusal as refusal:
-            if refusal.code in ("not-found", "too-large"):
+            if refusal.code in (Code.NOT_FOUND, Code.TOO_LARGE):
                 raise
-            raise Refusal("busy", str(refusal)) from None
+            raise Refusal(Code.BUSY, str(refusal)) from None
 
     return handle

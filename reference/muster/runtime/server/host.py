@@ -9,7 +9,7 @@ from pathlib import Path
 
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
 from muster.core.engine import sessions as engine
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.runtime.clock import wall_clock
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.engine.mailbox import Mailbox, Message
@@ -135,11 +135,11 @@ class ProcessHost:
         """The session with this id, or of this wid."""
         with suppress(Refusal):
             return self.seats[self._sessions.resolve(target).id]
-        raise Refusal("not-found", f"this server has no session for {target[:80]!r}")
+        raise Refusal(Code.NOT_FOUND, f"this server has no session for {target[:80]!r}")
 
     def send(self, seat: Seat, text: str) -> None:
         if not self._can_go_on(seat):
-            raise Refusal("busy", f"{seat.wid} takes no message: its process has ended, and its history with it")
+            raise Refusal(Code.BUSY, f"{seat.wid} takes no message: its process has ended, and its history with it")
         with self.place_for(seat.wid):
             self._deliver(seat, Message(text))
 
@@ -147,7 +147,7 @@ class ProcessHost:
     def place_for(self, wid: str) -> Iterator[None]:
         """Holds one of the `cap` places while a worker is on its way to having a turn."""
         if not self._has_place(wid, self._places_taken()):
-            raise Refusal("busy", f"{self._cap} workers are at work, which is this server's cap; try again later")
+            raise Refusal(Code.BUSY, f"{self._cap} workers are at work, which is this server's cap; try again later")
         self._awaited.append(wid)
         try:
             yield

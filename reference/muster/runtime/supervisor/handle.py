@@ -11,7 +11,7 @@ from typing import Protocol
 
 from muster.core.frames.codec import to_json
 from muster.core.frames.envelope import Approval, Message
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.handle import Handle, Outcome, State, Timing, Turn
 from muster.core.supervisor.startup import Startup
 from muster.runtime.supervisor.channel import Channel
@@ -92,7 +92,7 @@ class WorkerHandle:
     async def cancel(self, request_id: str | None) -> Outcome:
         """Returns how the turn ended, which may be by completing first."""
         turn, frame = self._rules.cancel(_new_id(), request_id)
-        overdue = Refusal("cancel-timeout", f"the turn went on for {self._timing.stage_ms} ms after it was cancelled")
+        overdue = Refusal(Code.CANCEL_TIMEOUT, f"the turn went on for {self._timing.stage_ms} ms after being cancelled")
 
         def give_up() -> None:
             if turn.outcome is None:
@@ -133,7 +133,7 @@ class WorkerHandle:
         """Returns once the worker has said `ready`. If it never does, refuses after the clean-up."""
         await self._when(lambda: self._channel or self._rules.is_final)
         if self._channel is None:
-            raise Refusal("start-failed", str(self.failure or "the worker was shut down before it was ready"))
+            raise Refusal(Code.START_FAILED, str(self.failure or "the worker was shut down before it was ready"))
 
     async def outcome(self, turn: Turn) -> Outcome:
         await self._when(lambda: turn.outcome)
@@ -159,13 +159,13 @@ class WorkerHandle:
             record = Startup(listener.path, self.worker_id, listener.token, launch.trust, self._timing.heartbeat_ms)
             self._child = Child(launch, to_json(record._asdict()), self._clean_up)
         except (OSError, ValueError, Refusal) as error:
-            self._stop(Refusal("cannot-start", f"cannot start the worker: {error}"))
+            self._stop(Refusal(Code.CANNOT_START, f"cannot start the worker: {error}"))
             self._clean_up(None)
             return
 
         def give_up() -> None:
             hint = listener.last_objection and f"; a peer was dropped, as {listener.last_objection}"
-            self._stop(Refusal("start-timeout", f"the worker was not ready in {self._timing.start_ms} ms{hint}"))
+            self._stop(Refusal(Code.START_TIMEOUT, f"the worker was not ready in {self._timing.start_ms} ms{hint}"))
 
         self._set_timer("life", self._timing.start_ms, give_up)
 
@@ -197,7 +197,7 @@ class WorkerHandle:
         if left_ms > 0:
             self._set_timer("life", left_ms, self._check_silence)
         else:
-            self._stop(Refusal("silent", f"the worker sent nothing for {self._timing.lost_ms} ms"))
+            self._stop(Refusal(Code.SILENT, f"the worker sent nothing for {self._timing.lost_ms} ms"))
 
     def _stop(self, failure: Refusal | None) -> None:
         if not self._rules.stop(failure):

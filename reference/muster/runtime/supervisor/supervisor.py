@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from typing import Self
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.handle import Timing
 from muster.runtime.supervisor.child import Launch
 from muster.runtime.supervisor.handle import Clock, WorkerHandle
@@ -24,9 +24,9 @@ class Supervisor:
         """Returns at once, with a handle that is STARTING, or FAILED if there could be no process."""
         name = worker_id or uuid.uuid4().hex
         if self._is_closed:
-            raise Refusal("wrong-state", "the supervisor has been closed")
+            raise Refusal(Code.WRONG_STATE, "the supervisor has been closed")
         if name in self.workers:
-            raise Refusal("duplicate", f"the worker {name!r} is already running")
+            raise Refusal(Code.DUPLICATE, f"the worker {name!r} is already running")
         clock = self._clock or asyncio.get_running_loop()
         self.workers[name] = handle = WorkerHandle(name, self._timing, clock, lambda: self.workers.pop(name))
         handle.launch(launch, self._folder)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from muster.core.connection import Connection
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.handle import Handle, State, Turn
 from muster_conformance.fuzz.drafts import Draft
 
@@ -146,7 +146,7 @@ class Model(Draft):
         self.do("supervisor.process", "SUP-6", worker=neighbour, expect={"record": {"token": {"$not": self._token}}})
         self._write(self._last_result(), {"body": "{"})
         self.do("supervisor.until", "SUP-3", worker=neighbour, states=["READY", "STOPPING"], expect={"state": "READY"})
-        self._fail("SUP-21", Refusal("invalid-json", ""))
+        self._fail("SUP-21", Refusal(Code.INVALID_JSON, ""))
 
     def stall(self) -> None:
         """Half a frame, and then nothing."""
@@ -190,16 +190,16 @@ class Model(Draft):
             is_overdue = self._handle.turn and self._handle.turn.is_cancelling and self._waited_ms > _STAGE_MS
             if self._handle.state == State.STARTING:
                 if self._waited_ms > _START_MS:
-                    return self._fail("SUP-10", Refusal("start-timeout", ""))
+                    return self._fail("SUP-10", Refusal(Code.START_TIMEOUT, ""))
             elif self._handle.state == State.STOPPING:
                 if self._waited_ms > 2 * _STAGE_MS:
                     return self._finish("SUP-24", -9, {"signal": "SIGKILL", "forced": True})
                 terms = int(self._waited_ms > _STAGE_MS)
                 self._on_worker("process", "SUP-24", soon=bool(terms), expect={"terms": terms})
             elif self._silent_ms > _LOST_MS:
-                return self._fail("SUP-20", Refusal("silent cancel-timeout" if is_overdue else "silent", ""))
+                return self._fail("SUP-20", Refusal(Code.SILENT, ""), *([Code.CANCEL_TIMEOUT] if is_overdue else []))
             elif is_overdue:
-                return self._fail("SUP-19", Refusal("cancel-timeout", ""))
+                return self._fail("SUP-19", Refusal(Code.CANCEL_TIMEOUT, ""))
         return self._look("SUP-20")
 
     # What must be seen
@@ -233,13 +233,13 @@ class Model(Draft):
         self._handle.receive(message)
         return {"message": {"type": "turn_completed", "request_id": request_id, "payload": payload}}
 
-    def _fail(self, rule: str, failure: Refusal) -> None:
+    def _fail(self, rule: str, failure: Refusal, *others: Code) -> None:
         """A port may now skip any stage, so the worker does nothing more."""
         self._handle.stop(failure)
         self.do("settle")
         self._request("status", rule, {}, expect={"state": {"$any": ["STOPPING", "STOPPED", "FAILED"]}})
         self.do("supervisor.advance", args={"ms": 2 * _STAGE_MS + _TICK_MS})
-        self._finish(rule, -9, {})
+        self._finish(rule, -9, {"reason": {"$any": [failure.code, *others]}} if others else {})
 
     def _finish(self, rule: str, returncode: int, expect: dict[str, Any]) -> None:
         self._handle.reap(returncode)
