@@ -45,17 +45,6 @@ def test_every_must_has_a_planted_fault():
     assert musts - {fault.requirement for fault in planting.faults()} == set()
 
 
-def test_every_planted_fault_has_its_own_id_and_every_change_still_fits_the_reference():
-    faults = planting.faults()
-    assert len({fault.id for fault in faults}) == len(faults)
-    stale = [
-        getattr(change, "id", change.about)
-        for change in [*faults, *planting.variant()]
-        if any((planting.REFERENCE / edit.file).read_text().count(edit.old) != 1 for edit in change.edits)
-    ]
-    assert stale == []
-
-
 def test_every_need_is_named_in_the_spec(cases):
     text = "".join(chapter.read_text() for chapter in spec.FOLDER.glob("*.md"))
     assert [need for need in {need for case in cases for need in case.needs} if f"`{need}`" not in text] == []

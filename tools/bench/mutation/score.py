@@ -27,7 +27,7 @@ from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import FAILING
-from muster_conformance.power.planting import REFERENCE, Edit, planted
+from muster_conformance.power.planting import REFERENCE, with_files
 from muster_tools.options import REFERENCE_ADAPTER
 
 CORE = REFERENCE / "core"
@@ -103,8 +103,7 @@ def coverage(cases: list[Case]) -> tuple[dict[str, dict[int, set[str]]], dict[st
 
 
 def catcher(mutant: Mutant, mutated: str, cases: list[Case]) -> str | None:
-    edit = Edit(file=f"core/{mutant.file}", old=SOURCES[mutant.file], new=mutated)
-    with planted([edit], REFERENCE_ADAPTER) as command, Launcher(command) as launcher:
+    with with_files({f"core/{mutant.file}": mutated}, REFERENCE_ADAPTER) as command, Launcher(command) as launcher:
         try:
             with Judge(launcher, strict=True) as judge:
                 return next((case.id for case in cases if judge.judge(case)[0].outcome in FAILING), None)
