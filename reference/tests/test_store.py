@@ -1,7 +1,9 @@
 """What the lock profile's cases cannot see through an adapter."""
 
 import errno
+import fcntl
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,7 @@ import pytest
 
 from muster import Refusal, Table
 from muster.core.decisions import decision_table
+from muster.core.lock.liveness import Place, Probe, identify, judge_liveness, start_since_boot
 from muster.runtime import files, lockfiles
 from muster.runtime.store import FileStore, LockSettings, MemoryStore
 
@@ -110,9 +113,7 @@ def test_a_file_with_the_longest_name_can_be_replaced(tmp_path):
 
 
 def test_a_holder_in_another_pid_namespace_is_respected_until_it_dies(store):
-    unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    if subprocess.run(["env", *unshare, "true"], capture_output=True).returncode:
-        pytest.skip("this system does not let us make a pid namespace")
+    unshare = in_a_namespace("--pid", "--fork", "--mount-proc")
     program = (
         "import os, sys\n"
         "from muster.runtime.store import FileStore\n"
@@ -125,3 +126,68 @@ def test_a_holder_in_another_pid_namespace_is_respected_until_it_dies(store):
         with pytest.raises(Refusal, match="process 1, which cannot be seen from here"):
             store.update(grow)
     assert store.update(grow).to_bytes() == b"\n"
+
+
+def in_a_namespace(*options):
+    unshare = ["unshare", "--map-root-user", *options]
+    if subprocess.run(["env", *unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this system does not let us make that namespace")
+    return unshare
+
+
+def test_a_table_that_is_mounted_alone_is_refused_with_the_remedy(store, tmp_path):
+    for path in store.path, tmp_path / "outside.tsv":
+        path.touch()
+    script = 'mount --bind outside.tsv registry.tsv && exec "$0" -m muster_tools row add registry.tsv W1'
+    command = [*in_a_namespace("--mount"), "sh", "-c", script, sys.executable]
+    assert "mount its folder" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("offset_ns", [0, 10**12, 1, 9_999_999, -(10**12) - 1])
+@pytest.mark.parametrize("start_ns", [12_340_000_000, 12_349_999_999])
+def test_no_time_namespace_makes_a_process_a_stranger(start_ns, offset_ns):
+    here = Place("m", "b", "n")
+    plain, shifted = (start_since_boot((start_ns + ns) % 2**64 // 10**7, ns, 100) for ns in (0, offset_ns))
+    for recorded, probed in (plain, shifted), (shifted, plain):
+        assert judge_liveness(identify(7, here, recorded), here, Probe("ok", start=probed)) == "alive"
+    assert judge_liveness(identify(7, here, "1237"), here, Probe("ok", start=shifted)) == "dead"
+
+
+def test_threads_take_turns_without_flock_too(store, monkeypatch):
+    monkeypatch.setattr(lockfiles.fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
+    store.settings = LockSettings(stale_ms=0, timeout_ms=0)
+    with pytest.raises(Refusal, match="is held by"):
+        store.update(lambda _: store.update(grow))
+
+
+@pytest.mark.parametrize(("error", "plain_syncs"), [(None, 0), (OSError(errno.ENOTSUP, "not here"), 2)])
+def test_macos_is_asked_to_flush_the_drive(store, monkeypatch, error, plain_syncs):
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", Mock(side_effect=error))
+    monkeypatch.setattr(os, "fsync", Mock())
+    store.update(grow)
+    assert ([call.args[1] for call in fcntl.fcntl.mock_calls], os.fsync.call_count) == ([51, 51], plain_syncs)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Python has extended attributes only on Linux")
+def test_a_table_keeps_its_extended_attributes(store):
+    store.update(grow)
+    try:
+        os.setxattr(store.path, "user.team", b"blue")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    store.update(grow)
+    assert os.getxattr(store.path, "user.team") == b"blue"
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setfacl"), reason="it takes root, setfacl and setpriv")
+def test_a_user_whom_the_acl_names_does_not_shut_out_the_owner(store):
+    store.update(grow)
+    os.chown(store.path, 1234, 5678)
+    subprocess.run(["setfacl", "--set", "u::rw,u:0:rw,g::r,o::-", store.path], check=True)
+    without_chown = ["setpriv", "--bounding-set=-chown", "--inh-caps=-chown"]
+    subprocess.run([*without_chown, sys.executable, "-m", "muster_tools", "row", "add", store.path, "W1"], check=True)
+    assert subprocess.check_output(["getfacl", "-cnp", store.path], text=True).split() == [
+        *["user::rw-", "user:0:rw-", "user:1234:rw-"],
+        *["group::---", "group:5678:r--", "mask::rw-", "other::---"],
+    ]

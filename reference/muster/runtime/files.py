@@ -1,6 +1,7 @@
 """Reads a table from disk, and replaces a file so that nobody sees it half written."""
 
 import errno
+import fcntl
 import os
 import re
 import stat
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from muster.core.registry.numbers import parse_pid
 from muster.core.registry.table import Table
+from muster.runtime.permissions import copy_permissions
 
 MAX_TABLE_BYTES = 512 << 20
 PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, and a FIFO does not hang us
@@ -43,23 +45,36 @@ def replace_file(
 ) -> None:
     """Gives `path` all of `data`, or raises and leaves it as it was. A link at `path` is replaced, not followed.
 
-    A new file gets `mode`, less the umask; an old one keeps its mode and, if we may set it, its owner. A `durable`
-    change survives a power cut. `last_check` runs just before the change takes effect, and may raise to stop it.
+    A new file gets `mode`, less the umask; an old one keeps its permissions. A `durable` change survives a power cut.
+    `last_check` runs just before the change takes effect, and may raise to stop it.
     """
     path = os.fspath(path)
     old = _regular_file(path)
     with blaming(path), temporary_beside(path, 0o600 if old else mode) as file:
         if old:
-            _inherit(file.fileno(), old)
+            copy_permissions(path, old, file.fileno())
         write_all(file, data)
         if durable:
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         last_check()
         os.replace(file.name, path)
     if durable:
         # The change is visible already, so an error here must not be reported as a change that was not made.
         with suppress(OSError), opened(os.path.dirname(path) or ".", os.O_RDONLY) as descriptor:
-            os.fsync(descriptor)
+            _sync(descriptor)
+
+
+def hide_from_git(folder: Path, *patterns: str) -> None:
+    """Adds the patterns that it lacks to the folder's `.gitignore`. A new one of those hides itself too."""
+    path = folder / ".gitignore"
+    if not path.exists():
+        patterns = ("/.gitignore", *patterns)
+    known = path.read_bytes() if path.exists() else b""
+    if missing := [pattern for pattern in patterns if pattern.encode() not in known.splitlines()]:
+        with path.open("a", encoding="utf-8") as file:
+            if known and not known.endswith(b"\n"):
+                file.write("\n")
+            file.writelines(f"{pattern}\n" for pattern in missing)
 
 
 @contextmanager
@@ -91,7 +106,13 @@ def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
+        if error.errno == errno.EBUSY:
+            cause = "it is mounted as a single file, and so cannot be replaced; mount its folder instead"
+        elif error.filename2 == path:
+            cause = f"cannot replace it: {error.strerror}"
+        else:
+            cause = f"cannot write in its folder: {error.strerror}"
+        raise OSError(error.errno, cause, path) from None
 
 
 def writer_of(name: str, original: str) -> int | None:
@@ -120,10 +141,13 @@ def _regular_file(path: str) -> os.stat_result | None:
     return None
 
 
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    # Only root may give a file away, but any member of a group may keep it in that group.
-    for owner in old.st_uid, -1:
-        with suppress(OSError):
-            os.fchown(descriptor, owner, old.st_gid)
-            break
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+def _sync(descriptor: int) -> None:
+    """LCK-16: on macOS, `fsync` leaves the data in the drive's cache. Not every file system there has the remedy."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)

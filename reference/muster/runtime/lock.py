@@ -85,6 +85,8 @@ class Lock(NamedTuple):
             return f"{name} cannot be read. If nothing is writing the table, remove it"
         holder = holder_of(seen.content)
         standing = _standing(holder.process) if holder else "nobody"
+        if seen.content in lockfiles.held_here:
+            standing = "alive"
         flock = lockfiles.flock_state(name) if holder and holder.keeps_flock else "unsaid"
         if may_break(standing, flock, lockfiles.age_ms(seen), self.settings.stale_ms):
             return None

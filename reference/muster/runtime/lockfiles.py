@@ -14,6 +14,9 @@ from muster.runtime.processes import this_process
 
 _CONTENT_BYTES = 4096
 
+held_here: set[bytes] = set()
+"""The content of each lock that some writer in this process has, or is about to take (LCK-13)."""
+
 
 class Sighting(NamedTuple):
     """Two sightings are equal only if they are of one lock. `content` is None if it cannot be read."""
@@ -66,6 +69,8 @@ def drafted(table: str) -> Iterator[Draft]:
                 keeps_flock = True
             content = lock_content(this_process(), wall_clock(), os.urandom(8).hex(), keeps_flock)
             write_all(file, content)
+        held_here.add(content)
+        stack.callback(held_here.discard, content)
         yield Draft(str(file.name), content)
 
 

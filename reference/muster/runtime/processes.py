@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from muster.core.lock.liveness import Liveness, Place, Probe, identify, judge_liveness
+from muster.core.lock.liveness import Liveness, Place, Probe, identify, judge_liveness, start_since_boot
 from muster.core.registry.ownership import Process
 
 
@@ -42,8 +42,18 @@ def _probe(pid: int) -> Probe:
             # The second field is the program's name, in brackets, and may hold anything.
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
             state, threads, start = fields[0], fields[17], fields[19]
+            start = start_since_boot(int(start), _boot_offset_ns(os.getpid()), os.sysconf("SC_CLK_TCK"))
             return Probe(probe.answer, is_zombie=state == "Z" and threads == "1", start=start)
     return probe
+
+
+@cache
+def _boot_offset_ns(own_pid: int) -> int:
+    """How far our time namespace sets the boot clock ahead. A kernel that has no such namespaces has no such file."""
+    with suppress(FileNotFoundError):
+        *_, seconds, nanoseconds = Path(f"/proc/{own_pid}/timens_offsets").read_bytes().split()
+        return int(seconds) * 10**9 + int(nanoseconds)
+    return 0
 
 
 @cache

@@ -47,11 +47,15 @@ class MemoryStore:
 
 
 class FileStore:
-    """Raises `OSError` if the disk fails it, and `Refusal` with `lock-timeout`, `lock-lost` or `not-a-table`."""
+    """Raises `OSError` if the disk fails it, and `Refusal` with `lock-timeout`, `lock-lost` or `not-a-table`.
 
-    def __init__(self, path: str | Path, settings: LockSettings = _DEFAULTS) -> None:
+    If it has to create the file, that gets `mode`, less the umask.
+    """
+
+    def __init__(self, path: str | Path, settings: LockSettings = _DEFAULTS, mode: int = 0o666) -> None:
         self.path = Path(path)
         self.settings = settings
+        self._mode = mode
         self._has_swept = False
 
     def read(self) -> Table:
@@ -71,7 +75,7 @@ class FileStore:
             if len(after.to_bytes()) > files.MAX_TABLE_BYTES:
                 raise files.too_large(self.path)
             if after.to_bytes() != before.to_bytes():
-                files.replace_file(path, after.to_bytes(), last_check=held.confirm)
+                files.replace_file(path, after.to_bytes(), mode=self._mode, last_check=held.confirm)
         return after
 
     def _real_path(self) -> Path:

@@ -88,7 +88,7 @@ def _older_writer(ask: _Replay, change: Callable[[Table], Table]) -> None:
 
 @contextmanager
 def _single_steps(pid: int, ask: _Replay) -> Iterator[None]:
-    def replace_file(_: object, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
+    def replace_file(_: object, data: bytes, mode: int = 0, last_check: Callable[[], None] = lambda: None) -> None:
         last_check()
         ask("rename", data)
 
