@@ -130,7 +130,7 @@ def test_an_agent_that_swallows_its_cancellation_gets_no_further_turn(run, tmp_p
     [
         (TimeoutError(), "FAILED", "TimeoutError"),
         (ValueError("half \ud83d"), "FAILED", "half-?"),
-        (asyncio.CancelledError(), "FAILED", "driver-exited:-stopped"),
+        (asyncio.CancelledError(), "FAILED", "CancelledError"),
         ({"text": "not a string"}, "FAILED", "'dict'-object-has-no-attribute-'encode'"),
         ("half \ud83d", "DONE", None),
     ],
@@ -236,7 +236,8 @@ def test_a_round_lists_once_and_writes_once(run, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("agent", [echo, never])
-def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agent):
+def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agent, caplog):
+    caplog.set_level("ERROR", "muster.engine")  # pytest would keep each warning of unread mail
     engine = Engine(tmp_path, agent, store=store)
 
     async def cycles(name):

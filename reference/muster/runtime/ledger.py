@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
+from muster.core.registry.diagnosis import foreign_format
 from muster.core.registry.revisions import Result, Revision, revise
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
@@ -24,7 +25,8 @@ class _Commit(NamedTuple):
 class Ledger:
     """A change that cannot be saved is owed: it counts as made, and goes with every write until one succeeds.
 
-    If the table has moved on by then, the disk wins, and `on_lost` gets the row as it was judged.
+    If the table has moved on by then, the disk wins, and `on_lost` gets the row as it was judged. But a change whose
+    row is missing stays owed, since the table may only have been moved aside.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Ledger:
         self._warn = warn
         self._on_lost = on_lost
         self._last_seen = Table()
+        self._is_unreadable = False
         self._owed: list[Revision] = []
         self._waiting: list[_Commit] = []
         self._is_writing = False
@@ -52,7 +55,7 @@ class Ledger:
 
     async def read(self) -> Table:
         """The table, or if it cannot be read the last one seen, with the changes that are owed."""
-        table, _ = await asyncio.to_thread(self._rehearse, self._owed)
+        table, _ = await self._rehearse(self._owed)
         return table
 
     def commit(self, *revisions: Revision, owe: bool = True) -> asyncio.Future[list[Result]]:
@@ -81,6 +84,8 @@ class Ledger:
                     _fail(commits, error)
         finally:
             self._is_writing = False
+            if self._owed:
+                self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.commit)
 
     async def _write(self, commits: list[_Commit]) -> None:
         self.stop_retrying()
@@ -88,15 +93,16 @@ class Ledger:
         revisions = owed + _revisions_of(commits)
         try:
             results = await asyncio.to_thread(self._save, revisions) if revisions else []
-        except (OSError, Refusal) as error:
+        except Exception as error:  # whatever a store raises, the change must not be lost
             _fail([commit for commit in commits if not commit.may_be_owed], error)
             commits = [commit for commit in commits if commit.may_be_owed]
             results = await self._owe(owed + _revisions_of(commits), error)
         else:
-            self.trouble, self._owed = None, []
+            self._owed = [each for each, result in zip(owed, results, strict=False) if _is_missing(result)]
+            self.trouble = f"the row of {self._owed[0].judged.wid} is missing" if self._owed else None
         in_order = iter(results)
         for revision in owed:
-            if isinstance(result := next(in_order), Refusal):
+            if isinstance(result := next(in_order), Refusal) and not _is_missing(result):
                 self._warn(f"an unsaved change to {revision.judged.wid} was dropped: {result}")
                 self._on_lost(revision.judged)
         for commit in commits:
@@ -105,12 +111,14 @@ class Ledger:
                 commit.results.set_result(own)
 
     async def _owe(self, revisions: list[Revision], error: Exception) -> list[Result]:
-        _, results = await asyncio.to_thread(self._rehearse, revisions)
-        self._owed = [each for each, result in zip(revisions, results, strict=True) if isinstance(result, Row)]
-        if self._owed:
-            if not self.trouble:
-                self._warn(f"the table cannot be written, and its changes wait in memory: {error}")
-            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.commit)
+        _, results = await self._rehearse(revisions)
+        self._owed = [
+            each
+            for index, (each, result) in enumerate(zip(revisions, results, strict=True))
+            if isinstance(result, Row) or (index < len(self._owed) and _is_missing(result))
+        ]
+        if self._owed and not self.trouble:
+            self._warn(f"the table cannot be written, and its changes wait in memory: {error}")
         self.trouble = str(error) if self._owed else None
         return results
 
@@ -129,15 +137,24 @@ class Ledger:
         table, known = self._store.read(), self._last_seen
         return known if table.to_bytes() == known.to_bytes() else table
 
-    def _rehearse(self, revisions: list[Revision]) -> tuple[Table, list[Result]]:
+    async def _rehearse(self, revisions: list[Revision]) -> tuple[Table, list[Result]]:
         before = self._last_seen
         try:
-            table = self._look()
-        except OSError:
-            table = self._last_seen
+            table = await asyncio.to_thread(self._look)
+            if foreign := foreign_format(table):
+                raise Refusal(Code.NOT_A_TABLE, foreign)
+            self._is_unreadable = False
+        except Exception as error:
+            if not self._is_unreadable:
+                self._warn(f"the table cannot be read, so the last one that was seen stands in for it: {error}")
+            table, self._is_unreadable = self._last_seen, True
         if self._last_seen is before:  # or else a write has ended meanwhile, and knows better
             self._last_seen = table
-        return revise(table, revisions)
+        return await asyncio.to_thread(revise, table, revisions) if revisions else (table, [])
+
+
+def _is_missing(result: Result) -> bool:
+    return isinstance(result, Refusal) and result.code is Code.NOT_FOUND
 
 
 def _revisions_of(commits: list[_Commit]) -> list[Revision]:

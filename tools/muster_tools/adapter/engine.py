@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from muster.core.registry.ownership import Process
@@ -18,6 +20,7 @@ class _Case:
     engine: Engine
     tools: Tools
     watchdog: Watchdog
+    make_watchdog: Callable[..., Watchdog]
 
     def __init__(self) -> None:
         self.waits: dict[str, asyncio.Task[Message | None]] = {}
@@ -50,6 +53,7 @@ async def _open(request: m.Open) -> None:
         store=FileStore(request.path, lock) if request.path else MemoryStore(),
         host=request.host,
         prefix=request.prefix,
+        hold_outcomes=request.hold_outcomes,
         alerts_log=f"{request.dir}/alerts.log" if request.logs else None,
         process=processes.this_process() if request.pid == os.getpid() else Process(request.pid),
         clock=lambda: clock.now_ms,
@@ -57,13 +61,15 @@ async def _open(request: m.Open) -> None:
         **_given(mailbox_cap=request.mailbox_cap),
     )
     case.tools = Tools(engine)
-    case.watchdog = Watchdog(
+    case.make_watchdog = partial(
+        Watchdog,
         engine,
         watcher_log=f"{request.dir}/watcher.log" if request.logs else None,
         **_given(grace_ms=request.grace_ms, max_retries=request.max_retries),
     )
+    case.watchdog = case.make_watchdog()
     suite.on_settle.append(engine.errands.finished)
-    suite.on_reset.push_async_callback(engine.shutdown)
+    suite.on_reset.push_async_callback(engine.shutdown, patience=0)
     await engine.load()
 
 
@@ -133,12 +139,19 @@ def _release_session(request: m.ReleaseSession) -> None:
 
 @handles(m.Shutdown, m.Release)
 async def _shutdown(_: object) -> None:
-    await _engine().shutdown()
+    await _engine().shutdown(patience=0)
 
 
 @handles(m.Tick)
 async def _tick(_: m.Tick) -> None:
     await suite.part(_Case).watchdog.tick()
+
+
+@handles(m.Watch)
+def _watch(request: m.Watch) -> None:
+    watchdog = suite.part(_Case).make_watchdog(interval_ms=request.interval_ms)
+    watchdog.start()
+    suite.on_reset.callback(watchdog.stop)
 
 
 @handles(m.Recover)

@@ -22,6 +22,7 @@ class Open(Message):
     grace_ms: int | None = None
     max_retries: int | None = None
     logs: bool = False
+    hold_outcomes: bool = False
 
 
 @request("engine.attach")
@@ -151,6 +152,13 @@ class Release(Message):
 @request("engine.tick")
 class Tick(Message):
     """Runs one round of the watchdog."""
+
+
+@request("engine.watch")
+class Watch(Message):
+    """Starts the watchdog's own timer, on the real clock."""
+
+    interval_ms: int
 
 
 class Recovered(Message):

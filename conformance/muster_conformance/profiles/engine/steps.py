@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from typing import Any, Literal
 
 import msgspec
@@ -9,13 +10,14 @@ import msgspec
 from muster.core.engine.deliverables import reports_by_wid
 from muster.core.registry.row import Status
 from muster.core.registry.table import Table
-from muster_conformance.errors import Allowed, Mismatch
+from muster_conformance.errors import AdapterBroke, Allowed, Mismatch, PortError
 from muster_conformance.profiles.engine.messages import Turn, TurnResult
 from muster_conformance.scenes.callbacks import responds
 from muster_conformance.scenes.scene import MAIN, TABLE, Scene
 from muster_conformance.scenes.templates import literal
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.callbacks import ScriptCalls
+from muster_conformance.steps.polling import eventually
 from muster_conformance.text import show_value
 
 _USUAL_REPLY = "There are 12."
@@ -120,6 +122,56 @@ class Annotate(Step):
 
     def run(self, scene: Scene) -> None:
         scene.write(TABLE, literal(scene.table().to_bytes().removesuffix(b"\n")) + f" {self.words}\n")
+
+
+@step("engine.move")
+class Move(Step):
+    """Renames the file `path`, as a person might."""
+
+    path: str
+    to: str
+
+    def run(self, scene: Scene) -> None:
+        scene.path(self.path).replace(scene.path(self.to))
+        scene.transcript.note(f"move {scene.path(self.path)} to {scene.path(self.to)}")
+
+
+@step("engine.round")
+class TryRound(Step):
+    """Sends `engine.tick`, which may be refused or end in an error."""
+
+    def run(self, scene: Scene) -> None:
+        try:
+            scene.finish(scene.begin("engine.tick"))
+        except PortError as error:
+            if isinstance(error, AdapterBroke):
+                raise
+
+
+@step("engine.closed")
+class AwaitVerdict(Step):
+    """Waits until the row of `wid` has a verdict."""
+
+    wid: str = "W1"
+
+    def run(self, scene: Scene) -> None:
+        def is_closed() -> bool:
+            row = scene.table().find(self.wid)
+            return row is not None and row.status != Status.RUNNING
+
+        if not eventually(scene, is_closed):
+            raise Mismatch(f"{self.wid} gets no verdict")
+
+
+@step("engine.private")
+class CheckPrivacy(Step):
+    """Checks that other users cannot read any file in the results folder."""
+
+    def run(self, scene: Scene) -> None:
+        folder = scene.path("results")
+        for path in folder.iterdir():
+            if folder.stat().st_mode & stat.S_IXOTH and path.stat().st_mode & stat.S_IROTH:
+                raise Mismatch(f"every user can read {path.name}, whose mode is {stat.S_IMODE(path.stat().st_mode):o}")
 
 
 @step("engine.report")

@@ -69,6 +69,11 @@ def parse(kind: type[A], given: object) -> A:
         raise Refusal(Code.BAD_ARGUMENTS, f"{error}; blank text counts as missing") from None
 
 
+def checked(arguments: A) -> A:
+    """Holds arguments that a program has made to the same rules as those of a model."""
+    return parse(type(arguments), msgspec.structs.asdict(arguments))
+
+
 def describe(name: str) -> dict[str, Any]:
     """A tool as a model is told of it."""
     _, definitions = msgspec.json.schema_components([TOOLS[name]])

@@ -1,6 +1,7 @@
 """Short names for people, and file names made from them."""
 
 import re
+import unicodedata
 
 from muster.core.registry.text import fold, is_blank
 
@@ -18,6 +19,8 @@ def short_name(title: str | None, brief: str) -> str:
 
 def file_name(prefix: str, text: str, suffix: str) -> str:
     """One path segment that holds as much of `text` as fits. The caller vouches for `prefix` and `suffix`."""
+    # APFS refuses a name with a code point that Unicode has not assigned.
+    text = "".join(letter for letter in text if unicodedata.category(letter) != "Cn")
     stem = fold(_NOT_IN_FILE_NAMES.sub(" ", text)).strip(".") or "untitled"
     room = NAME_BYTES - len(prefix.encode()) - len(suffix.encode())
     return prefix + stem.encode()[:room].decode(errors="ignore") + suffix

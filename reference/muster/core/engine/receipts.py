@@ -17,8 +17,8 @@ def opening(brief: str, report_to: str | None) -> str:
     return f"{brief}\n\n{HINT}" if report_to else brief
 
 
-def report_name(row: Row) -> str:
-    return file_name(f"{row.wid}-", row.get("title") or "", f"-a{parse_count(row.get('retries')) or 0}.md")
+def report_name(row: Row, title: str) -> str:
+    return file_name(f"{row.wid}-", title, f"-a{parse_count(row.get('retries')) or 0}.md")
 
 
 def report(row: Row, brief: str, reply: str, error: str | None) -> str:

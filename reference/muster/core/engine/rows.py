@@ -16,8 +16,6 @@ from muster.core.registry.table import Table
 from muster.core.registry.text import fold
 from muster.core.registry.wids import require_safe
 
-BRIEF_TOKEN_LIMIT = 60
-
 
 class Identity(NamedTuple):
     """Who an engine is. One process may run an engine for each of several hosts."""
@@ -55,7 +53,6 @@ def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: in
         "effort": task.reasoning_effort,
         "ws": task.workspace,
         "title": short_name(task.title, task.brief),
-        "brief": fold(task.brief, BRIEF_TOKEN_LIMIT),
     }
     extra = tokens.write("", {key: value for key, value in values.items() if value})
     return Row.of(task.wid, format_stamp(now), Status.RUNNING, extra)
@@ -68,7 +65,7 @@ def respawned(row: Row, session_id: str, now: int) -> Row:
 
 def adoptable(table: Table, me: Identity, sessions: Sessions, is_alive: Callable[[Process], bool]) -> list[Row]:
     """The rows whose sessions an earlier run of this engine made."""
-    rows = [row for row in table.rows if sessions.is_issued_here(row.get("sess") or "")]
+    rows = [row for row in table.rows if sessions.is_issued_here(row.get("sess") or "") and row.get("sess") != me.host]
     uses = Counter(row.get("sess") for row in rows)
 
     def is_in_use_elsewhere(row: Row) -> bool:

@@ -85,6 +85,16 @@ class Sessions:
             raise Ambiguous(target, list(matches.values()))
         return next(iter(matches.values()))
 
+    def recipient(self, report_to: str) -> Session:
+        """The session that gets a receipt. A receipt's sender is a wid, so a wid is often given for a session."""
+        try:
+            return self.resolve(report_to)
+        except Refusal:
+            if workers := self._by_name.get(("wid", report_to)):
+                return next(reversed(workers.values()))
+            raise
+
 
 def _names(session: Session) -> list[tuple[str, str | None]]:
-    return [name for name in (("title", session.title), ("workspace", session.workspace)) if name[1]]
+    names = ("title", session.title), ("workspace", session.workspace), ("wid", session.wid)
+    return [name for name in names if name[1]]

@@ -32,6 +32,8 @@ class Drivers:
     def stop(self, session_id: str) -> None:
         """Cancels the turn in progress, if any. No other begins."""
         if task := self._tasks.pop(session_id, None):
+            if unread := self._mailbox.pending(session_id):
+                self._warn(f"the driver of {session_id} was stopped with {unread} message(s) unread")
             self._ending.add(task)
             task.cancel()
 
@@ -61,5 +63,7 @@ class Drivers:
 async def _turn(agent: Agent, session: Session, text: str) -> tuple[str, str | None]:
     try:
         return well_formed(await agent(session, text) or ""), None
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():  # otherwise the agent's own work was cancelled
+            raise asyncio.CancelledError from error
         return "", well_formed(str(error).strip() or type(error).__name__)

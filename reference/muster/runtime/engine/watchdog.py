@@ -51,21 +51,29 @@ class Watchdog:
     async def _repeat(self) -> None:
         while not self._engine.is_released:
             await asyncio.sleep(self._interval_ms / 1000)
-            await self.tick()
+            try:
+                await self.tick()
+            except Exception as error:  # ENG-55
+                self._engine.alert(f"a round of the watchdog failed, and the next will follow as usual: {error!r}")
 
     async def _round(self) -> list[Decision]:
         async with self._one_round:
             if self._engine.is_released:
                 return []
-            await self._engine.ledger.commit()
+            await self._engine.try_again()
             decisions = await self._carry_out(await self._decide())
             self._record(decisions)
             return decisions
 
     async def _decide(self) -> list[Decision]:
         engine = self._engine
+        live = [each for each in engine.attempts.values() if engine.sessions.serves(each.row)]
         table = await engine.ledger.read()
         own = engine.me.running_in(table)
+        running = {row.wid for row in own}
+        for attempt in live:
+            if attempt.row.wid not in running and not attempt.is_decided:
+                engine.alert_once(attempt, f"{attempt.row.wid} is at work, but its row has vanished or was changed")
         # Life is read before the folder: a worker that ends in between has left its report by then.
         ended = {row.wid for row in own if not engine.is_running(row)}
         with_brief = {row.wid for row in own if engine.attempt_of(row)}
