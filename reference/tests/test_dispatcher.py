@@ -344,10 +344,10 @@ def test_a_brief_file_as_people_save_it(folder, content, brief):
 def test_with_no_token_only_loopback_is_served(peer, is_served):
     settings = read_settings({"workerBase": "/a"})
     if is_served:
-        assert api.check_access("GET", {"host": "localhost"}, peer, settings) is None
+        assert api.check_access("GET", {"host": "localhost"}, peer, settings, is_open=True) is None
     else:
         with pytest.raises(Refusal, match="this machine"):
-            api.check_access("GET", {"host": "localhost"}, peer, settings)
+            api.check_access("GET", {"host": "localhost"}, peer, settings, is_open=True)
 
 
 def test_real_answers_fit_the_openapi_description_and_added_routes_are_guarded(run, dispatcher):
@@ -390,7 +390,7 @@ def test_real_answers_fit_the_openapi_description_and_added_routes_are_guarded(r
 )
 def test_an_odd_request_gets_a_status_and_logs_no_traceback(run, dispatcher, caplog, rest, status):
     async def scenario():
-        async with http.listening(http.application(dispatcher)) as port:
+        async with http.listening(http.application(dispatcher, open_without_token=True)) as port:
             reader, writer = await asyncio.open_connection("127.0.0.1", port)
             writer.write(b"POST /celes-center/worker/spawn HTTP/1.1\r\nHost: localhost\r\n")
             writer.write(b"Content-Type: application/json\r\n" + rest)

@@ -14,7 +14,7 @@ import pytest
 from muster import Refusal
 from muster.runtime.supervisor import Launch, Outcome, State, Supervisor, Timing
 
-PATIENT = Timing(start_ms=60_000, lost_ms=60_000, stage_ms=60_000)
+PATIENT = Timing(start_ms=60_000, lost_ms=60_000, stage_ms=60_000, tool_ms=100)
 
 
 def agent(body, **options):
@@ -67,6 +67,7 @@ def test_200_failed_starts_and_crashes_leave_nothing_behind(folder):
         before, threads = (me.num_fds(), me.children()), set(threading.enumerate())
         for _ in range(20):
             await asyncio.gather(crashes(), *map(fails_to_start, doomed))
+        supervisor.launcher.close()
         for thread in set(threading.enumerate()) - threads:
             thread.join(60)
         assert (me.num_fds(), me.children()) == before
@@ -119,15 +120,13 @@ def test_a_reply_that_cannot_be_sent_fails_only_its_turn():
     async def test(supervisor):
         worker = await supervisor.start(agent("return eval(turn.text)"))
         for text, error in [
-            ("'x' * 2_000_000", "too-long"),
             ("None", "invalid-payload"),
-            ("chr(0xD800)", "unencodable"),
             ("exec('raise OSError(chr(0xD800) * 2_000_000)')", "???"),
             ("exec('raise KeyError')", "KeyError"),
         ]:
             outcome = await worker.outcome(worker.run(text))
             assert (outcome.kind, outcome.text[: len(error)]) == ("failed", error)
-        assert await worker.outcome(worker.run("str(len(turn.history))")) == Outcome("completed", "5")
+        assert await worker.outcome(worker.run("str(len(turn.history))")) == Outcome("completed", "3")
 
     supervised(test)
 

@@ -125,5 +125,5 @@ async def _tool(request: m.ToolCall) -> Any:
 async def _listen(_: m.Listen) -> m.Listening:
     from muster.runtime.dispatcher import http
 
-    server = http.listening(http.application(suite.part(_Case).dispatcher))
+    server = http.listening(http.application(suite.part(_Case).dispatcher, open_without_token=True))
     return m.Listening(port=await suite.on_reset.enter_async_context(server))

@@ -9,6 +9,9 @@ from muster_conformance.profiles.supervisor import messages as m
 from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import handles, suite
 
+_TIMES = "start_ms", "heartbeat_ms", "lost_ms", "stage_ms"
+_TOOL_MS = 50  # the suite's tools ignore SIGTERM, so every case with one would wait out the default (SUP-26)
+
 
 class _Case:
     supervisor: Supervisor
@@ -37,8 +40,8 @@ def _agent(_: m.Agent) -> m.Command:
 @handles(m.Open)
 def _open(request: m.Open) -> None:
     case, clock = suite.part(_Case), suite.part(ManualClock) if request.manual else None
-    times = {name: ms for name in Timing.__struct_fields__ if (ms := getattr(request, name)) is not None}
-    case.supervisor = Supervisor(Timing(**times), folder=request.folder, clock=clock)
+    times = {name: ms for name in _TIMES if (ms := getattr(request, name)) is not None}
+    case.supervisor = Supervisor(Timing(**times, tool_ms=_TOOL_MS), folder=request.folder, clock=clock)
     suite.on_settle.append(_settle)
     suite.on_reset.push_async_callback(case.supervisor.close)
     suite.on_reset.callback(case.supervisor.kill)

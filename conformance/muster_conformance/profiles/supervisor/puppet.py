@@ -101,12 +101,17 @@ class Puppet:
     def terms(self) -> int:
         return self._terms
 
-    def fork(self, name: str, escapes: bool) -> None:
-        """Starts a tool that ignores SIGTERM and keeps all that it inherits open. It may leave the process group."""
-        if os.fork() == 0:
+    def fork(self, name: str, escapes: bool, forks_twice: bool) -> None:
+        """Starts a tool that ignores SIGTERM and keeps all that it inherits open. It may leave its group and parent."""
+        if child := os.fork():
+            if forks_twice:
+                os.waitpid(child, 0)
+        else:
             os.close(self._control.detach())
             if escapes:
                 os.setsid()
+            if forks_twice and os.fork():
+                os._exit(0)
             self.ignore_term()
             self._introduce(name)
             self._obey()

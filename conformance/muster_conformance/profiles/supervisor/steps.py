@@ -1,8 +1,10 @@
 """Steps that play a worker to the port's supervisor, or a supervisor to its worker, and look at what is left."""
 
 import os
+import signal
 import socket
 import subprocess
+import time
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -11,12 +13,12 @@ import psutil
 
 from muster.core.frames.codec import to_json
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
-from muster_conformance.errors import Mismatch
+from muster_conformance.errors import Mismatch, Skip
 from muster_conformance.profiles.frames.pieces import Piece, show_frame
 from muster_conformance.profiles.supervisor.stage import Stage
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scenes import patterns, templates
-from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, parse_step, step
 from muster_conformance.steps.polling import eventually, off_the_record
 from muster_conformance.steps.requests import save_variables
@@ -162,11 +164,11 @@ def _send(peer: socket.socket, data: bytes) -> int:
 class Cue(OnWorker, kw_only=True):
     """Has the scripted worker `connect` anew, `close` the connection, `stop_reading` so that writes to it fail, `exit`
     with `status`, `crash` by SIGKILL, `ignore_term` from now on, or `fork` a tool. That is named `W1.tool` for `W1`,
-    ignores SIGTERM, and keeps the socket open; with `escape` it also leaves the process group. For an adopted agent,
-    it is the suite that can `close`.
+    ignores SIGTERM, and keeps the socket open; with `escape` it also leaves the process group, and with `daemon` it
+    also forks twice. For an adopted agent, it is the suite that can `close`.
     """
 
-    act: Literal["connect", "close", "stop_reading", "exit", "crash", "ignore_term", "fork", "escape"]
+    act: Literal["connect", "close", "stop_reading", "exit", "crash", "ignore_term", "fork", "escape", "daemon"]
     status: int = 0
 
     def run(self, scene: Scene) -> None:
@@ -180,11 +182,35 @@ class Cue(OnWorker, kw_only=True):
                 actor.hang_up()
             case "exit":
                 actor.cue("exit", self.status)
-            case "fork" | "escape":
-                actor.cue("fork", f"{worker}.tool", self.act == "escape")
+            case "fork" | "escape" | "daemon":
+                actor.cue("fork", f"{worker}.tool", self.act != "fork", self.act == "daemon")
                 stage.actor(f"{worker}.tool")
             case _:
                 actor.cue(self.act)
+
+
+@step("supervisor.pause")
+class Pause(Step):
+    """Stops the adapter's process group as Ctrl-Z would, runs `steps`, which must need no adapter, and continues it
+    `ms` later. The case is skipped if the handle of `W1` has left `state` before the pause, as on a busy machine.
+    """
+
+    ms: int
+    state: str
+    steps: list[dict[str, Any]] = []
+
+    def run(self, scene: Scene) -> None:
+        adapter = scene.adapters[MAIN]
+        if scene.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
+            raise Skip("a time ran out before the port could be paused")
+        scene.transcript.note(f"the port is stopped for {self.ms} ms")
+        adapter.signal(signal.SIGSTOP)
+        try:
+            for raw in self.steps:
+                parse_step(raw).run(scene)
+            time.sleep(self.ms / 1000)
+        finally:
+            adapter.signal(signal.SIGCONT)
 
 
 @step("supervisor.send")

@@ -55,8 +55,11 @@ def status_of(code: str) -> int:
     return next((status for status, codes in STATUSES.items() if code in codes), 500)
 
 
-def check_access(method: str, headers: Mapping[str, str], peer: str | None, settings: Settings) -> None:
-    """DSP-47 and DSP-48. `headers` is looked up in lower case."""
+def check_access(method: str, headers: Mapping[str, str], peer: str | None, settings: Settings, is_open: bool) -> None:
+    """Refuses a request as DSP-47 and DSP-48 say. `headers` is looked up in lower case.
+
+    `is_open` says that the program has asked for local clients to be served while no token is set.
+    """
     host, origin = _PORT.sub("", headers.get("host", "")).lower(), headers.get("origin")
     if host not in (*_LOOPBACK_NAMES, *map(str.lower, settings.allowed_hosts)):
         raise Refusal(Code.FORBIDDEN, f"the host name {host[:80]!r} is not in allowedHosts")
@@ -65,6 +68,8 @@ def check_access(method: str, headers: Mapping[str, str], peer: str | None, sett
     if origin is None and headers.get("sec-fetch-site") == "cross-site":
         raise Refusal(Code.FORBIDDEN, "the request comes from another site")
     if not settings.token:
+        if not is_open:
+            raise Refusal(Code.FORBIDDEN, "the routes are closed: set a token, or pass open_without_token=True")
         if not _is_loopback(peer) or "forwarded" in headers or "x-forwarded-for" in headers:
             raise Refusal(Code.FORBIDDEN, "with no token set, only direct requests from this machine are served")
     elif not hmac.compare_digest(_digest(headers.get(TOKEN_HEADER, "")), _digest(settings.token)):

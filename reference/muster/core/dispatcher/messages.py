@@ -156,8 +156,9 @@ def read_arguments(given: Any, kind: type[A]) -> A:
     """Checks arguments that came as JSON (DSP-6)."""
     if not isinstance(given, dict):
         raise Refusal(Code.BAD_INPUT, "the arguments must be a JSON object")
+    names = kind.__struct_encode_fields__
     present = {}
-    for in_python, name in zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True):
+    for in_python, name in zip(kind.__struct_fields__, names, strict=True):
         if in_python in given and name not in given:  # an engine's tools spell them so
             raise Refusal(Code.BAD_INPUT, f"{in_python} is spelt {name} here")
         value = given.get(name)
@@ -168,6 +169,8 @@ def read_arguments(given: Any, kind: type[A]) -> A:
                 value = "" if name == "reportTo" else None
         if value is not None:
             present[name] = value
+    if kind.__struct_config__.forbid_unknown_fields and (unknown := [name for name in given if name not in names]):
+        raise Refusal(Code.BAD_INPUT, f"there is no field {unknown[0][:80]!a}, only {', '.join(names)}")
     try:
         return msgspec.convert(present, kind)
     except msgspec.ValidationError as error:

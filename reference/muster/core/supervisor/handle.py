@@ -31,6 +31,7 @@ class Timing(Struct, frozen=True, kw_only=True):
     heartbeat_ms: int = 5_000
     lost_ms: int = 15_000
     stage_ms: int = 5_000
+    tool_ms: int = 5_000
 
 
 class Outcome(Struct, frozen=True):
@@ -46,6 +47,18 @@ class Turn(Struct):
     is_cancelling: bool = False
     is_overdue: bool = False
     approval_ids: set[str] = set()
+
+
+def describe_exit(returncode: int | None) -> str:
+    """Says how a process ended. A negative code is a signal, and with None nobody was left to collect the code."""
+    if returncode is None:
+        return "was lost, as the process that kept it was killed"
+    return f"was ended by signal {-returncode}" if returncode < 0 else f"exited with status {returncode}"
+
+
+def exit_failure(returncode: int | None) -> Refusal:
+    """Gives the failure of a worker whose exit was not asked for (SUP-22)."""
+    return Refusal(Code.EXITED, f"the worker {describe_exit(returncode)}")
 
 
 class Handle:
@@ -134,9 +147,8 @@ class Handle:
         return None
 
     def reap(self, returncode: int | None) -> None:
-        """The process is gone, or with None, never was. A negative code is the signal that ended it."""
-        how = f"was ended by signal {-returncode}" if returncode and returncode < 0 else f"exited with {returncode}"
-        exited = Refusal(Code.EXITED, f"the worker {how}")
+        """Makes the handle final, since the process and its tools are gone or never were."""
+        exited = exit_failure(returncode)
         self.stop(exited)
         if self.failure and self.failure.code == Code.CLOSED and not self.forced:
             self.failure = exited  # of which the end of the stream was only the first sign

@@ -11,6 +11,7 @@ from muster.core.dispatcher.messages import Failed
 from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
+from muster.core.edits import is_terminal
 from muster.core.engine.verdicts import Owner, whose
 from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Code, Refusal
@@ -33,7 +34,11 @@ Ts = TypeVarTuple("Ts")
 
 
 class Context(msgspec.Struct, frozen=True, kw_only=True):
-    """`starting` has the wids whose five calls are under way, in any operation of this dispatcher."""
+    """Holds the settings of one operation, and what all operations of the dispatcher share.
+
+    `starting` has the wids whose five calls are under way. `spawned` has the row that we last wrote for each worker of
+    ours with no verdict yet (DSP-54). `unmarked` has the wids whose receipt was sent, but whose marker was not written.
+    """
 
     settings: Settings
     zone: tzinfo
@@ -46,6 +51,9 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     liveness: Callable[[Process], Liveness]
     errands: Errands
     starting: set[str]
+    spawned: dict[str, Row]
+    unmarked: set[str]
+    on_alert: Callable[[str], None]
     calls: asyncio.Semaphore = msgspec.field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
 
     # The disk
@@ -74,6 +82,10 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
             raise Failed("registry", Code.DISK_FAILED, f"the table cannot be written: {error}") from None
         if isinstance(result, Refusal):
             raise result
+        if is_terminal(result.status):
+            self.spawned.pop(result.wid, None)
+        elif edit is None or result.wid in self.spawned:
+            self.spawned[result.wid] = result
         return result
 
     # The host
@@ -120,3 +132,5 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     def alert(self, *events: str) -> None:
         self.log(*events)
         self.base.alerts_log.write(self.clock(), *events)
+        for event in events:
+            self.on_alert(event)

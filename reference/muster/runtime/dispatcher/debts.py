@@ -12,6 +12,7 @@ from muster.core.engine.deliverables import NOTHING, Deliverable
 from muster.core.registry.revisions import Revision
 from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
+from muster.runtime.dispatcher.host import RecipientGone
 
 
 async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliverable]) -> Revision | None:
@@ -30,7 +31,7 @@ async def pay_debts(context: Context, row: Row, deliverables: Mapping[str, Deliv
 async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
     """Gives the new value of `notify`."""
     base, settings, wid, recipient = context.base, context.settings, row.wid, row.get("report_to") or ""
-    if base.deliveries.has_marker(wid, workers.FALLBACK_RECEIPT):
+    if wid in context.unmarked or base.deliveries.has_marker(wid, workers.FALLBACK_RECEIPT):
         return ""
     if not is_deliverable_to(recipient):
         context.alert(f"{wid}: its receipt cannot be delivered, since {recipient!r} is no session")
@@ -39,11 +40,16 @@ async def _notify(context: Context, row: Row, deliverable: Deliverable) -> str:
         report = workers.in_results(deliverable.name, settings)
     else:
         report = workers.report_path(wid, base.sidecars.short_names([wid]).get(wid, ""), settings)
-    if not await _send(context, wid, recipient, context.wording.receipt(row, report)):
-        return PENDING
+    try:
+        if not await _send(context, wid, recipient, context.wording.receipt(row, report)):
+            return PENDING
+    except RecipientGone as gone:
+        context.alert(f"{wid}: its receipt cannot be delivered to {recipient}: {gone}")
+        return "undeliverable"
     try:
         base.deliveries.write_marker(wid, workers.FALLBACK_RECEIPT)
     except OSError as error:
+        context.unmarked.add(wid)  # the row may not get saved either, and the receipt is never sent again (DSP-35)
         context.alert(f"{wid}: its receipt was sent, but the marker was not written: {error}")
     return ""
 
@@ -56,6 +62,8 @@ async def _send(context: Context, wid: str, recipient: str, text: str) -> bool:
         try:
             await context.ask("sessions.prompt", context.host.prompt, recipient, text)
         except Failed as failed:
+            if isinstance(failed.__cause__, RecipientGone):
+                raise failed.__cause__ from None
             reason = str(failed)
         else:
             context.log(f"{wid}: a fallback receipt went to {recipient}")

@@ -29,7 +29,7 @@ class Deliveries:
     def write_marker(self, wid: str, suffix: str) -> None:
         if is_safe(wid):
             if not os.path.isdir(self._results):
-                self._results.mkdir(exist_ok=True)
+                self._results.mkdir(0o700, exist_ok=True)
             os.close(os.open(f"{self._results}/{wid}{suffix}", PLAIN | os.O_CREAT, 0o666))
 
     def left_by(self, wid: str) -> Deliverable:

@@ -12,6 +12,7 @@ from muster.core.dispatcher.wording import Wording
 from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
+from muster.core.registry.row import Row
 from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning
@@ -39,15 +40,19 @@ class Dispatcher:
         clock: Callable[[], int] = wall_clock,
         liveness: Callable[[Process], Liveness] = processes.liveness,
         wait_for_round: Callable[[float], Awaitable[None]] = asyncio.sleep,
+        on_alert: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.base = BaseFolder(settings.worker_base)
         self._store = FileStore(self.base.table)
         self._adopt(settings)
         self.errands = Errands()
-        self.ledger = Ledger(self._store, self.errands, lambda event: self._context().alert(event))
+        self.ledger = Ledger(self._store, self.errands, self.alert)
         self.me = me or processes.this_process()
         self._host, self._clock, self._liveness = host, clock, liveness
         self._wording, self._wait_for_round = wording, wait_for_round
+        self._on_alert = on_alert
+        self.spawned: dict[str, Row] = {}
+        self._unmarked: set[str] = set()
         self._starting: set[str] = set()
         self._woken_during: set[str] = set()
         self._patrol = Patrol()
@@ -95,7 +100,14 @@ class Dispatcher:
             liveness=cache(self._liveness),  # an operation probes each owner once
             errands=self.errands,
             starting=self._starting,
+            spawned=self.spawned,
+            unmarked=self._unmarked,
+            on_alert=self._on_alert,
         )
+
+    def alert(self, event: str) -> None:
+        """Writes a line to both logs (DSP-38), and passes it to `on_alert`."""
+        self._context().alert(event)
 
     # The patrol
 
@@ -119,8 +131,8 @@ class Dispatcher:
             self._next_round, context = None, self._context()
             try:
                 await self._patrol.run_round(context)
-            except m.Failed as failed:
-                context.alert(f"a round was cut short: {failed}")
+            except Exception as error:  # whatever went wrong, there is a next round (DSP-53)
+                context.alert(f"a round was cut short: {str(error) or type(error).__name__}")
 
     def _set_timer(self) -> None:
         if self._timer:

@@ -18,6 +18,10 @@ class Logs(NamedTuple):
     paths: Mapping[str, str]
 
 
+class RecipientGone(Exception):
+    """A host raises this from `prompt` for a session that will never take a turn again, so that nobody retries."""
+
+
 class SessionHost(Protocol):
     """A call fails by raising any `Exception`, whose text is the reason. Several calls may be under way at once."""
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 import msgspec
@@ -13,14 +14,24 @@ from aiohttp.http import HttpProcessingError
 from muster.core.dispatcher import api
 from muster.core.dispatcher import messages as m
 from muster.core.refusal import Code, Refusal
+from muster.runtime.dispatcher.connections import Connections
 from muster.runtime.dispatcher.dispatcher import Dispatcher
 
 Handler = Callable[[Any], Awaitable[m.Answer]]
 """Gets the arguments of its route's `takes`, checked. It gives an answer, or raises `Refusal`."""
 
 
-def application(dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None = None) -> web.Application:
-    """`more` adds routes, or replaces them. They get the same prefix, guards and failures as the six."""
+_CONNECTIONS = web.AppKey("connections", Connections)
+
+
+def application(
+    dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None = None, *, open_without_token: bool = False
+) -> web.Application:
+    """Makes the routes of DSP-46. While no token is set they are closed, unless `open_without_token` is true.
+
+    `more` adds routes, or replaces them. They get the same prefix, guards and failures as the six.
+    """
+    connections = Connections()
     handlers: dict[api.Route, Handler] = {
         api.HEALTH: _health,
         api.SPAWN: dispatcher.spawn,
@@ -36,22 +47,28 @@ def application(dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None
         settings = dispatcher.settings
         prefix = settings.route_prefix.rstrip("/")
         routes = {route.method: route for route in handlers if prefix + route.path == request.path}
+        if "GET" in routes:
+            routes["HEAD"] = routes["GET"]
         try:
             if not any(route.is_public for route in routes.values()):
-                api.check_access(request.method, request.headers, request.remote, settings)
+                api.check_access(request.method, request.headers, request.remote, settings, open_without_token)
             if not routes:
                 raise Refusal(Code.NOT_FOUND, f"{request.path[:200]} is no route")
             if (route := routes.get(request.method)) is None:
                 raise Refusal(Code.BAD_METHOD, f"{request.path[:200]} takes {' or '.join(routes)}")
             given = await _body(request) if route.method == "POST" else dict(request.query)
-            return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
+            with nullcontext() if route.is_public else connections.serving(request.transport):
+                return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
         except Refusal as refusal:
             response = _json(api.status_of(refusal.code), m.failure(refusal))
             if refusal.code == Code.BAD_METHOD:
                 response.headers["Allow"] = ", ".join(routes)
+            if refusal.code == Code.BAD_TOKEN:
+                response.headers["WWW-Authenticate"] = f'Token header="{api.TOKEN_HEADER}"'
             return response
 
     app = web.Application(client_max_size=api.MAX_BODY_BYTES)
+    app[_CONNECTIONS] = connections
     app.router.add_route("*", r"/{path:[\s\S]*}", serve)
     return app
 
@@ -64,9 +81,16 @@ async def listening(app: web.Application, port: int = 0, host: str = "127.0.0.1"
     logger.addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, logger=logger, shutdown_timeout=1)
     await runner.setup()
+    assert runner.server
     try:
-        await web.TCPSite(runner, host, port).start()
-        yield runner.addresses[0][1]
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.create_server(address, family=family, backlog=socket.SOMAXCONN) as listener:
+            accepting = asyncio.create_task(app.get(_CONNECTIONS, Connections()).accept(listener, runner.server))
+            try:
+                yield listener.getsockname()[1]
+            finally:
+                accepting.cancel()
+                await asyncio.wait([accepting])
     finally:
         await asyncio.shield(runner.cleanup())
 

@@ -9,8 +9,9 @@ from muster.core.dispatcher import workers
 from muster.core.dispatcher.debts import indebted_rows, with_debts
 from muster.core.dispatcher.findings import Finding, Round
 from muster.core.dispatcher.messages import Failed
+from muster.core.dispatcher.sessions import state_of
+from muster.core.dispatcher.spawned import compare_with_table
 from muster.core.edits import after_event, with_tokens
-from muster.core.refusal import Refusal
 from muster.core.registry.row import Row
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.debts import pay_debts
@@ -29,15 +30,22 @@ class Patrol:
 
     async def run_round(self, context: Context) -> None:
         await context.ledger.commit()  # whatever is owed
+        spawned = dict(context.spawned)  # before the table is read, which then has to have them all
         table = await context.read()
         sessions = await context.sessions_if_known()
         round_ = Round(table, sessions, context.settings.watch, context.clock(), context.zone)
         found = await context.offload(
             lambda: survey(context.base, round_, table.rows, indebted_rows(table), context.owner)
         )
-        self._report(context, found)
+        finished, damage = compare_with_table(spawned, table)
+        self._report(context, found, damage)
+        for wid in finished:
+            context.spawned.pop(wid, None)
 
-        due = [each for each in found.findings if each.is_change and each.row.wid not in context.starting]
+        # A damaged row is no evidence against a worker that is still at work (DSP-54).
+        at_work = {wid for wid in damage if state_of(spawned[wid], sessions, is_own=True) == "running"}
+        left_alone = context.starting | at_work
+        due = [each for each in found.findings if each.is_change and each.row.wid not in left_alone]
         await asyncio.gather(*(_apart(context, finding.row, _act(context, finding, found)) for finding in due))
 
         indebted = found.indebted
@@ -48,9 +56,10 @@ class Patrol:
         payments = [_apart(context, row, pay_debts(context, row, found.deliverables)) for row in ours]
         await context.ledger.commit(*filter(None, await asyncio.gather(*payments)))
 
-    def _report(self, context: Context, found: Survey) -> None:
+    def _report(self, context: Context, found: Survey, damage: dict[str, str]) -> None:
         worries = [f"{each.row.wid} stays {each.row.status}: {each.worry}" for each in found.findings if each.worry]
         worries += [f"{wid} has several rows, so nothing is done for it" for wid in sorted(found.duplicates)]
+        worries += [f"{wid} is ours and has no verdict yet, but {what}" for wid, what in damage.items()]
         context.alert(*(worry for worry in worries if worry not in self._alerted))
         if found.foreign != self._foreign:
             context.log(f"foreign rows that are left to their owners: {found.foreign}")
@@ -58,10 +67,10 @@ class Patrol:
 
 
 async def _apart(context: Context, row: Row, work: Awaitable[T]) -> T | None:
-    """Keeps one row's trouble from the others."""
+    """Keeps one row's trouble from the others (DSP-21)."""
     try:
         return await work
-    except (Refusal, OSError, UnicodeError) as error:
+    except Exception as error:
         context.alert(f"{row.wid} is left for a later round: {error}")
         return None
 

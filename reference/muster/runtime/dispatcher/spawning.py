@@ -45,6 +45,8 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Worker:
         if not (is_absolute and lies_under(os.path.realpath(place), roots)):
             raise Refusal(Code.BAD_INPUT, "the workspace must be an absolute path inside workspaceRoots")
 
+    if wid in context.spawned:  # even if its row has vanished (DSP-54)
+        raise Refusal(Code.WID_TAKEN, f"the worker {wid!r} has no verdict yet, and a wid is never used twice")
     old = base.deliveries.left_by(wid)
     if old.outcome == "unknown":
         raise Failed("validate", Code.DISK_FAILED, f"cannot tell whether {wid!r} was used before: {old.reason}")
@@ -58,7 +60,7 @@ def _prepare(context: Context, worker: Worker) -> None:
     errors = context.base.sidecars.write(wid, texts, remove_others=True)
     context.alert(*(f"{wid}: a sidecar was not written: {error}" for error in errors))
     with suppress(OSError):
-        context.base.results.mkdir(exist_ok=True)
+        context.base.results.mkdir(0o700, exist_ok=True)
     if worker.recipient and not is_deliverable_to(worker.recipient):
         context.log(f"{wid}: {worker.recipient} is no session, so it will get no fallback receipt")
     if (worker.recipient or worker.auto_delete) and not context.settings.watch.enabled:

@@ -14,7 +14,7 @@ from muster.runtime.clock import wall_clock
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.errands import Errands
-from muster.runtime.logs import Log
+from muster.runtime.logs import append_events
 from muster.runtime.server.receipts import RECEIPTS
 from muster.runtime.server.seat import LOG, Program, Seat
 from muster.runtime.supervisor import Outcome, Supervisor, Timing
@@ -32,7 +32,7 @@ class ProcessHost:
     """`conclude` is given each session's brief and the outcome of that turn."""
 
     def __init__(self, base: Path, program: Program, presets: Sequence[str], cap: int, conclude: Conclude) -> None:
-        self._receipts = Log(base / RECEIPTS)
+        self._receipts = base / RECEIPTS
         self.seats: dict[str, Seat] = {}
         self._root, self._archive = base / "sessions", base / "archived"
         self._program, self._presets, self._cap, self._conclude = program, presets, cap, conclude
@@ -76,7 +76,7 @@ class ProcessHost:
             seat.is_prompted = True
             self._deliver(seat, Message(text))
         else:
-            self._receipts.append(wall_clock(), text)
+            append_events(self._receipts, wall_clock(), text)
             if seat and self._can_go_on(seat):
                 self._deliver(seat, Message(text, is_receipt=True))
 

@@ -1,18 +1,16 @@
-"""A worker's process, as the leader of a process group of its own."""
+"""A worker's process, with its start-up record and its log."""
 
-import asyncio
 import os
-import signal
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 from msgspec import Struct
 
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE
+from muster.runtime.supervisor.pipes import OutputLog, OutputPipe, pipe_holding
+from muster.runtime.supervisor.trees import Command, Launcher, ProcessTree
 
 _STDERR = 2
 
@@ -27,48 +25,34 @@ class Launch(Struct, frozen=True):
     log: str | Path | None = None
 
 
-class Child:
-    """Calls `on_exit` in the event loop, once the process has been reaped and the rest of its group killed."""
+def start_child(
+    launcher: Launcher, launch: Launch, record: bytes, on_exit: Callable[[], None], on_gone: Callable[[], None]
+) -> ProcessTree:
+    """Starts the worker from its list of arguments, and gives it the record on a descriptor (SUP-5, SUP-6)."""
+    with ExitStack() as until_started, ExitStack() as until_gone:
+        output, held = _STDERR, []
+        if launch.log:
+            log = OutputLog(launch.log)
+            log.create()
+            pipe = OutputPipe(log.write)
+            until_gone.callback(pipe.close)
+            until_started.callback(os.close, pipe.writable)
+            output, held = pipe.writable, [pipe.readable]
+        command = Command(
+            arguments=launch.command,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=until_started.enter_context(open(os.devnull, "rb")).fileno(),
+            stdout=output,
+            stderr=output,
+            inherited={DESCRIPTOR_VARIABLE: until_started.enter_context(pipe_holding(record))},
+            held=held,
+        )
 
-    def __init__(self, launch: Launch, record: bytes, on_exit: Callable[[int], None]) -> None:
-        if not launch.command:
-            raise ValueError("the command is empty")
-        theirs, ours = os.pipe()
-        with ExitStack() as stack:
-            stack.callback(os.close, theirs)
-            # A record may be larger than a pipe, and a worker may never read it.
-            Thread(target=_write_and_close, args=(ours, record), daemon=True).start()
-            output = stack.enter_context(open(launch.log, "ab")) if launch.log else _STDERR
-            self._process = subprocess.Popen(
-                launch.command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=launch.cwd,
-                env={**os.environ, **launch.env, DESCRIPTOR_VARIABLE: str(theirs)},
-                pass_fds=[theirs],
-                start_new_session=True,
-            )
-        self.pid = self._process.pid
-        Thread(target=self._watch, args=(asyncio.get_running_loop(), on_exit), daemon=True).start()
+        def close_and_tell() -> None:
+            still_open.close()
+            on_gone()
 
-    def signal(self, number: int) -> bool:
-        """False if the process is gone, when its id may be another's."""
-        if is_alive := self._process.returncode is None:
-            self._signal_group(number)
-        return is_alive
-
-    def _watch(self, loop: asyncio.AbstractEventLoop, on_exit: Callable[[int], None]) -> None:
-        returncode = self._process.wait()
-        self._signal_group(signal.SIGKILL)
-        with suppress(RuntimeError):  # the loop has been closed
-            loop.call_soon_threadsafe(on_exit, returncode)
-
-    def _signal_group(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS gives EPERM for a group of zombies
-            os.killpg(self.pid, number)
-
-
-def _write_and_close(descriptor: int, data: bytes) -> None:
-    with suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
-        pipe.write(data)
+        tree = launcher.start(command, on_exit, close_and_tell)
+        still_open = until_gone.pop_all()
+    return tree

@@ -4,31 +4,20 @@ Nothing here awaits between looking at the state and changing it, so causes that
 """
 
 import asyncio
-import signal
 import uuid
 from collections.abc import Callable
-from typing import Protocol
 
 from muster.core.frames.codec import to_json
 from muster.core.frames.envelope import Approval, Message
 from muster.core.refusal import Code, Refusal
-from muster.core.supervisor.handle import Handle, Outcome, State, Timing, Turn
+from muster.core.supervisor.handle import Handle, Outcome, State, Timing, Turn, exit_failure
 from muster.core.supervisor.startup import Startup
 from muster.runtime.supervisor.channel import Channel
-from muster.runtime.supervisor.child import Child, Launch
+from muster.runtime.supervisor.child import Launch, start_child
+from muster.runtime.supervisor.clock import Clock, Timer
 from muster.runtime.supervisor.listener import Listener
+from muster.runtime.supervisor.trees import Launcher, ProcessTree
 from muster.runtime.supervisor.view import View
-
-
-class Timer(Protocol):
-    def cancel(self) -> None: ...
-
-
-class Clock(Protocol):
-    """Monotonic, in seconds. An event loop is one."""
-
-    def time(self) -> float: ...
-    def call_later(self, delay: float, callback: Callable[[], None], /) -> Timer: ...
 
 
 class WorkerHandle:
@@ -39,12 +28,13 @@ class WorkerHandle:
         self._clock = clock
         self._on_final = on_final
         self._listener: Listener | None = None
-        self._child: Child | None = None
+        self._tree: ProcessTree | None = None
         self._channel: Channel | None = None
         self._timers: dict[str, Timer] = {}
         self._views: set[View] = set()
         self._changed = asyncio.Event()
         self._heard_at = 0.0
+        self._is_terminated = False
 
     # What is known
 
@@ -74,7 +64,12 @@ class WorkerHandle:
 
     @property
     def pid(self) -> int | None:
-        return self._child.pid if self._child else None
+        return self._tree.pid if self._tree else None
+
+    @property
+    def survivors(self) -> list[int]:
+        """Gives the pids of the tools that outlived the worker, since we are not allowed to signal them."""
+        return self._tree.survivors if self._tree else []
 
     # Commands
 
@@ -115,10 +110,15 @@ class WorkerHandle:
         self.stop()
         return await self.until()
 
+    def terminate(self) -> None:
+        """Shuts down from the second stage on, and does not wait."""
+        self.stop()
+        self._terminate()
+
     def kill(self) -> None:
         """Shuts down with no asking, and does not wait."""
         self.stop()
-        self._escalate(signal.SIGKILL)
+        self._kill()
 
     def watch(self, size: int = 256) -> View:
         view = View(size, self._views.discard)
@@ -152,15 +152,15 @@ class WorkerHandle:
 
     # From start to end
 
-    def launch(self, launch: Launch, folder: str | None) -> None:
-        """For the supervisor to call, once."""
+    def launch(self, launcher: Launcher, launch: Launch, folder: str | None) -> None:
+        """Starts the process. Only the supervisor calls this, and only once."""
         try:
             self._listener = listener = Listener(self.worker_id, folder, self._admit)
             record = Startup(listener.path, self.worker_id, listener.token, launch.trust, self._timing.heartbeat_ms)
-            self._child = Child(launch, to_json(record._asdict()), self._clean_up)
+            self._tree = start_child(launcher, launch, to_json(record._asdict()), self._notice_exit, self._clean_up)
         except (OSError, ValueError, Refusal) as error:
             self._stop(Refusal(Code.CANNOT_START, f"cannot start the worker: {error}"))
-            self._clean_up(None)
+            self._clean_up()
             return
 
         def give_up() -> None:
@@ -204,24 +204,42 @@ class WorkerHandle:
             return
         self._stop_listening_and_timing()
         if self._channel is None:
-            self._escalate(signal.SIGTERM, signal.SIGKILL)
+            self._terminate()
         else:
             # If the channel has been closed, that asks the worker to exit just as well.
             self._send(self._rules.connection.send("shutdown"))
-            self._set_timer("stage", self._timing.stage_ms, lambda: self._escalate(signal.SIGTERM, signal.SIGKILL))
+            self._set_timer("stage", self._timing.stage_ms, self._terminate)
 
-    def _escalate(self, number: int, *later: int) -> None:
-        if self._child and self._child.signal(number):
-            self._rules.forced = True
-            if later:
-                self._set_timer("stage", self._timing.stage_ms, lambda: self._escalate(*later))
+    def _terminate(self) -> None:
+        """Begins the second stage of SUP-24, unless the worker has exited. Then its keeper ends the tools (SUP-26)."""
+        if self._tree and self._is_running() and not self._is_terminated:
+            self._is_terminated = self._rules.forced = True
+            self._tree.terminate()
+            self._set_timer("stage", self._timing.stage_ms, self._kill)
 
-    def _clean_up(self, returncode: int | None) -> None:
-        """Runs once, when the process is gone. All that it wrote is in the socket by then."""
+    def _kill(self) -> None:
+        if self._tree:
+            self._rules.forced |= self._is_running()
+            self._tree.kill()
+
+    def _is_running(self) -> bool:
+        return self._tree is not None and self._tree.returncode is None and not self._rules.is_final
+
+    def _notice_exit(self) -> None:
+        """Reads the worker's last words, which are all in the socket by now, and takes no more commands (SUP-23)."""
+        assert self._tree
         if self._channel:
             self._channel.drain()
             self._channel.close()
-        self._rules.reap(returncode)
+        self._stop(exit_failure(self._tree.returncode))
+
+    def _clean_up(self) -> None:
+        """Makes the handle final. It runs once, when the worker and all of its tools are gone (SUP-27, SUP-37)."""
+        if self._tree:
+            if self._tree.error:
+                self._rules.stop(Refusal(Code.CANNOT_START, f"cannot start the worker: {self._tree.error}"))
+            self._notice_exit()
+        self._rules.reap(self._tree.returncode if self._tree else None)
         self._stop_listening_and_timing()
         for view in list(self._views):
             view.close()
@@ -242,7 +260,14 @@ class WorkerHandle:
     def _set_timer(self, purpose: str, ms: int, action: Callable[[], None]) -> None:
         if purpose in self._timers:
             self._timers[purpose].cancel()
-        self._timers[purpose] = self._clock.call_later(ms / 1000, action)
+
+        def run_out() -> None:
+            if self._channel:
+                self._channel.drain()  # what has arrived was in time, however late we come to read it (SUP-36)
+            if self._timers.get(purpose) is timer:
+                action()
+
+        self._timers[purpose] = timer = self._clock.call_later(ms / 1000, run_out)
 
 
 def _new_id() -> str:

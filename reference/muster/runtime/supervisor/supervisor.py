@@ -7,7 +7,9 @@ from typing import Self
 from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.handle import Timing
 from muster.runtime.supervisor.child import Launch
-from muster.runtime.supervisor.handle import Clock, WorkerHandle
+from muster.runtime.supervisor.clock import Clock, RunningClock
+from muster.runtime.supervisor.handle import WorkerHandle
+from muster.runtime.supervisor.trees import Launcher
 
 
 class Supervisor:
@@ -17,19 +19,19 @@ class Supervisor:
         self.workers: dict[str, WorkerHandle] = {}
         self._timing = timing or Timing()
         self._folder = folder
-        self._clock = clock
+        self.clock = clock or RunningClock()
+        self.launcher = Launcher(self._timing.tool_ms / 1000)
         self._is_closed = False
 
     def spawn(self, launch: Launch, worker_id: str | None = None) -> WorkerHandle:
-        """Returns at once, with a handle that is STARTING, or FAILED if there could be no process."""
+        """Returns at once, with a handle that is STARTING, or FAILED if no process could be asked for."""
         name = worker_id or uuid.uuid4().hex
         if self._is_closed:
             raise Refusal(Code.WRONG_STATE, "the supervisor has been closed")
         if name in self.workers:
             raise Refusal(Code.DUPLICATE, f"the worker {name!r} is already running")
-        clock = self._clock or asyncio.get_running_loop()
-        self.workers[name] = handle = WorkerHandle(name, self._timing, clock, lambda: self.workers.pop(name))
-        handle.launch(launch, self._folder)
+        self.workers[name] = handle = WorkerHandle(name, self._timing, self.clock, lambda: self.workers.pop(name))
+        handle.launch(self.launcher, launch, self._folder)
         return handle
 
     async def start(self, launch: Launch, worker_id: str | None = None) -> WorkerHandle:
@@ -49,6 +51,7 @@ class Supervisor:
             await asyncio.gather(*(handle.shutdown() for handle in self.workers.values()))
         finally:
             self.kill()
+            self.launcher.close()
 
     def kill(self) -> None:
         for handle in self.workers.values():

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from muster.core.registry.text import well_formed
 from muster.runtime.worker.link import Link
 
 # At 6 bytes for the longest escape, far below the limit of a frame.
@@ -44,7 +45,7 @@ class Turn:
     def write(self, text: str) -> None:
         """Shows text of any length, as events of the kind `text`."""
         for start in range(0, len(text), _TEXT_PER_EVENT):
-            self.emit("text", text[start : start + _TEXT_PER_EVENT])
+            self.emit("text", well_formed(text[start : start + _TEXT_PER_EVENT]))
 
     async def ask(self, plan: str) -> Decision:
         """Waits for the supervisor's answer, after that to any earlier question."""

@@ -10,8 +10,10 @@ from contextlib import suppress
 from typing import NoReturn
 
 from muster.core.frames import envelope
+from muster.core.frames.codec import to_json
 from muster.core.refusal import Refusal
 from muster.core.registry.text import well_formed
+from muster.core.supervisor.texts import MAX_TEXT_BYTES, reply_for_one_frame
 from muster.runtime.worker.link import Link
 from muster.runtime.worker.turn import Decision, Exchange, Turn
 
@@ -23,7 +25,7 @@ _GRACE_SECONDS = 1
 
 
 def run_worker(agent: Agent) -> None:
-    """Returns when told to shut down. If the supervisor goes away, it ends the process and its tools."""
+    """Returns when told to shut down. If the supervisor goes away, it ends the process (SUP-32)."""
     worker = _Worker(agent, Link())
     asyncio.run(worker.serve())
     if worker.is_orphan:
@@ -81,7 +83,7 @@ class _Worker:
     def _report(self, turn: Turn, task: asyncio.Task[str]) -> None:
         self._active, reply = None, None
         try:
-            self._link.send("turn_completed", turn.request_id, reply=task.result())
+            self._complete(turn, task.result())
             reply = task.result()
         except asyncio.CancelledError:
             self._link.send("turn_cancelled", turn.request_id)
@@ -90,8 +92,18 @@ class _Worker:
             self._link.send("turn_failed", turn.request_id, error=well_formed(reason[:_ERROR_LIMIT]))
         self._history.append(Exchange(turn.text, reply))
 
+    def _complete(self, turn: Turn, reply: str) -> None:
+        """Ends the turn as completed, whatever the size of its reply and whatever characters it has."""
+        if isinstance(reply, str):
+            reply = well_formed(reply)
+            if len(to_json(reply)) > MAX_TEXT_BYTES:
+                turn.write(reply)
+                reply = reply_for_one_frame(reply)
+        self._link.send("turn_completed", turn.request_id, reply=reply)
+
 
 def _die() -> NoReturn:
+    """Asks our tools to end too, in case no keeper has outlived the supervisor to see to them."""
     if os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(0, signal.SIGTERM)
     os._exit(1)

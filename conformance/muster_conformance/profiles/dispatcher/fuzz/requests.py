@@ -118,7 +118,9 @@ class _Model(Draft):
 def _broken_rule(line: str, headers: dict[str, Any], body: Any, settings: dict[str, Any]) -> str | None:
     present = {name.lower(): value for name, value in headers.items() if value is not None}
     try:
-        api.check_access(line.split()[0], present, "127.0.0.1", read_settings({"workerBase": "/", **settings}))
+        api.check_access(
+            line.split()[0], present, "127.0.0.1", read_settings({"workerBase": "/", **settings}), is_open=True
+        )
         if body:
             read_arguments(body, api.SPAWN.takes)
     except Refusal as refusal:

@@ -1,0 +1,75 @@
+"""Keeps HTTP clients from using up the descriptors that workers, reports and the table need."""
+
+import asyncio
+import resource
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from muster.runtime.supervisor.clock import RunningClock, Timer
+
+MAX_CONNECTIONS = 256
+IDLE_SECONDS = 30
+
+_RETRY_SECONDS = 0.05
+
+
+class Connections:
+    """Bounds the open connections. One is idle unless a whole request of an admitted client is being served on it.
+
+    An idle connection is closed after IDLE_SECONDS, or as soon as it is the oldest and its place is needed. So a client
+    that is silent, slow or without the token can keep nobody else out.
+    """
+
+    def __init__(self) -> None:
+        self._limit = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8)
+        self._clock = RunningClock()
+        self._idle: dict[asyncio.Transport, Timer] = {}  # oldest first
+        self._serving = 0
+
+    async def accept(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
+        """Accepts connections until it is cancelled. It takes one at a time, so that the bound always holds."""
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+        try:
+            while True:
+                while self._serving >= self._limit:  # new clients wait in the system's queue
+                    await asyncio.sleep(_RETRY_SECONDS)
+                try:
+                    peer, _ = await loop.sock_accept(listener)
+                    transport, _ = await loop.connect_accepted_socket(protocol, peer)
+                except OSError:  # the process is out of descriptors, or the client has left
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                self._make_room()
+                self._note_idle(transport)
+        finally:
+            for timer in self._idle.values():
+                timer.cancel()
+
+    @contextmanager
+    def serving(self, transport: asyncio.Transport | None) -> Iterator[None]:
+        """Keeps a connection open while its request is served, however long that takes."""
+        if transport not in self._idle:  # the client has left, or another program accepted it
+            yield
+            return
+        self._idle.pop(transport).cancel()
+        self._serving += 1
+        try:
+            yield
+        finally:
+            self._serving -= 1
+            self._note_idle(transport)
+
+    def _make_room(self) -> None:
+        for transport in [transport for transport in self._idle if transport.is_closing()]:
+            self._idle.pop(transport).cancel()
+        while self._idle and len(self._idle) + self._serving >= self._limit:
+            self._close(next(iter(self._idle)))
+
+    def _note_idle(self, transport: asyncio.Transport) -> None:
+        self._idle[transport] = self._clock.call_later(IDLE_SECONDS, lambda: self._close(transport))
+
+    def _close(self, transport: asyncio.Transport) -> None:
+        self._idle.pop(transport).cancel()
+        transport.abort()
