@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import inspect
 
 from muster.core.decisions import decision_table
-from muster.core.machines import machine
+from muster.core.machines import Transition, machine
 from muster_conformance import profiles
 from muster_conformance.adapters import protocol
 from muster_conformance.steps import STEPS
@@ -21,14 +21,22 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _machine(name: str) -> str:
     moves = machine(name)
     arrows = [f"[*] --> {state}" for state in moves.initial] + [
-        f"{state} --> {target}: {event}"
+        f"{state} --> {line.to}: {line.event}"
         for state in moves.states
-        for event in moves.events
-        if (target := moves.after(state, event))
+        for line in moves.transitions
+        if state in line.sources
     ]
-    diagram = "```mermaid\nstateDiagram-v2\n" + "".join(f"  {arrow}\n" for arrow in arrows) + "```\n\n"
+    diagram = "```mermaid\nstateDiagram-v2\n" + "".join(f"  {arrow}\n" for arrow in dict.fromkeys(arrows)) + "```\n\n"
+    if any(line.conditions or line.unless or line.actions for line in moves.transitions):
+        return diagram + _table(["Event", "From", "If", "To", "Then", "See"], map(_transition, moves.transitions))
     rows = [[f"`{event}`", *(moves.after(state, event) or "" for state in moves.states)] for event in moves.events]
     return diagram + _table(["Event", *(f"from {state}" for state in moves.states)], rows)
+
+
+def _transition(line: Transition) -> list[str]:
+    guards = ", ".join([*line.conditions, *(f"not {guard}" for guard in line.unless)]).replace("_", " ")
+    actions = ", ".join(line.actions).replace("_", " ")
+    return [f"`{line.event}`", ", ".join(line.sources), guards, line.to, actions, line.requirement]
 
 
 def _decisions(name: str) -> str:
