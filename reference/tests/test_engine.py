@@ -17,8 +17,8 @@ from muster.core.registry.revisions import Revision
 from muster.core.registry.row import Row, Status
 from muster.core.registry.table import Table
 from muster.runtime import ledger
+from muster.runtime.background import Background
 from muster.runtime.engine import Engine, Mailbox, Message, Spawn, Tools, Watchdog
-from muster.runtime.errands import Errands
 from muster.runtime.store import MemoryStore
 
 
@@ -162,7 +162,7 @@ def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, 
             assert verdicts(store) == {}
             store.error = None
             while engine.ledger.trouble:
-                await engine.errands.finished()
+                await engine.background.finished()
             assert verdicts(store) == {"W1": ("DONE", None)}
 
     run(scenario())
@@ -171,7 +171,7 @@ def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, 
 
 def test_a_change_that_may_not_be_owed_fails_alone(run, store):
     async def scenario():
-        book = ledger.Ledger(store, Errands(), print, print)
+        book = ledger.Ledger(store, Background(), print, print)
         store.error = OSError("the disk is full")
         kept, dropped = (Revision(Row.of(wid, "now", Status.RUNNING, "")) for wid in ("kept", "dropped"))
         outcomes = await asyncio.gather(book.commit(dropped, owe=False), book.commit(kept), return_exceptions=True)
@@ -245,7 +245,7 @@ def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agen
         for session in await asyncio.gather(*map(engine.spawn, tasks)):
             engine.send(session.id, "More.")
             engine.release_session(session.id)
-        await engine.errands.finished()
+        await engine.background.finished()
 
     def blocks_after(name):
         run(cycles(name))

@@ -10,7 +10,7 @@ from muster.core.registry.diagnosis import foreign_format
 from muster.core.registry.revisions import Result, Revision, revise
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
-from muster.runtime.errands import Errands
+from muster.runtime.background import Background
 from muster.runtime.store import Store
 
 RETRY_SECONDS = 1.0
@@ -32,13 +32,13 @@ class Ledger:
     def __init__(
         self,
         store: Store,
-        errands: Errands,
+        background: Background,
         warn: Callable[[str], None],
         on_lost: Callable[[Row], None] = lambda _: None,
     ) -> None:
         self.trouble: str | None = None  # why the last write failed
         self._store = store
-        self._errands = errands
+        self._background = background
         self._warn = warn
         self._on_lost = on_lost
         self._last_seen = Table()
@@ -67,7 +67,7 @@ class Ledger:
         self._waiting.append(_Commit(revisions, owe, results))
         if not self._is_writing:
             self._is_writing = True
-            self._errands.start(self._write_all())
+            self._background.start(self._write_all())
         return results
 
     def stop_retrying(self) -> None:

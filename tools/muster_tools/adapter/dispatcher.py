@@ -18,7 +18,7 @@ from muster_conformance.profiles.dispatcher import messages as m
 from muster_tools.adapter.clock import ManualClock
 from muster_tools.adapter.server import CallFailed, handles, suite
 
-_QUIET_TURNS = 100  # far more turns of the event loop than an operation spends between errands, up to a callback
+_QUIET_TURNS = 100  # far more turns of the event loop than an operation spends between its writes, up to a callback
 
 
 class _SuiteHost:
@@ -77,7 +77,7 @@ class _Case:
 
     async def settle(self) -> None:
         for _ in range(_QUIET_TURNS):
-            await self.dispatcher.errands.finished()
+            await self.dispatcher.background.finished()
 
 
 @handles(m.Open)

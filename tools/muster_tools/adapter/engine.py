@@ -68,7 +68,7 @@ async def _open(request: m.Open) -> None:
         **_given(grace_ms=request.grace_ms, max_retries=request.max_retries),
     )
     case.watchdog = case.make_watchdog()
-    suite.on_settle.append(engine.errands.finished)
+    suite.on_settle.append(engine.background.finished)
     suite.on_reset.push_async_callback(engine.shutdown, patience=0)
     await engine.load()
 

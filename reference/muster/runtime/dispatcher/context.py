@@ -21,9 +21,9 @@ from muster.core.registry.revisions import Revision, claim
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster.core.registry.text import well_formed
+from muster.runtime.background import Background
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
-from muster.runtime.errands import Errands
 from muster.runtime.ledger import Ledger
 
 CANCEL_WAIT_MS = 5000
@@ -49,7 +49,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     me: Process
     clock: Callable[[], int]
     liveness: Callable[[Process], Liveness]
-    errands: Errands
+    background: Background
     starting: set[str]
     spawned: dict[str, Row]
     unmarked: set[str]
@@ -60,11 +60,11 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
 
     def offload(self, work: Callable[[], T]) -> Awaitable[T]:
         """Runs blocking work beside the event loop."""
-        return self.errands.start(asyncio.to_thread(work))
+        return self.background.start(asyncio.to_thread(work))
 
     async def read(self) -> Table:
         try:
-            table = await self.errands.start(self.ledger.load())
+            table = await self.background.start(self.ledger.load())
         except OSError as error:
             raise Failed("registry", Code.DISK_FAILED, f"the table cannot be read: {error}") from None
         if foreign := foreign_format(table):

@@ -14,13 +14,13 @@ from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
 from muster.core.registry.row import Row
 from muster.runtime import processes
+from muster.runtime.background import Background
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher import deleting, spawning
 from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
 from muster.runtime.dispatcher.patrol import Patrol
-from muster.runtime.errands import Errands
 from muster.runtime.ledger import Ledger
 from muster.runtime.store import FileStore, LockSettings
 
@@ -45,8 +45,8 @@ class Dispatcher:
         self.base = BaseFolder(settings.worker_base)
         self._store = FileStore(self.base.table)
         self._adopt(settings)
-        self.errands = Errands()
-        self.ledger = Ledger(self._store, self.errands, self.alert)
+        self.background = Background()
+        self.ledger = Ledger(self._store, self.background, self.alert)
         self.me = me or processes.this_process()
         self._host, self._clock, self._liveness = host, clock, liveness
         self._wording, self._wait_for_round = wording, wait_for_round
@@ -71,7 +71,7 @@ class Dispatcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.ledger.commit()
-        await self.errands.finished()
+        await self.background.finished()
         self.ledger.stop_retrying()
 
     # Settings
@@ -98,7 +98,7 @@ class Dispatcher:
             me=self.me,
             clock=self._clock,
             liveness=cache(self._liveness),  # an operation probes each owner once
-            errands=self.errands,
+            background=self.background,
             starting=self._starting,
             spawned=self.spawned,
             unmarked=self._unmarked,

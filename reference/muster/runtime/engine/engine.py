@@ -22,12 +22,12 @@ from muster.core.registry.revisions import Result, Revision
 from muster.core.registry.row import Row
 from muster.core.registry.text import is_word, well_formed
 from muster.runtime import ledger, processes
+from muster.runtime.background import Background
 from muster.runtime.clock import wall_clock
 from muster.runtime.engine.drivers import Agent, Drivers
 from muster.runtime.engine.mailbox import DEFAULT_CAP, Mailbox, Message
 from muster.runtime.engine.recovery import recover
 from muster.runtime.engine.reports import Reporter
-from muster.runtime.errands import Errands
 from muster.runtime.files import hide_from_git
 from muster.runtime.ledger import Ledger
 from muster.runtime.logs import Log, one_line
@@ -84,8 +84,8 @@ class Engine:
         self.me = rows.Identity(process or processes.this_process(), host)
         self.sessions = Sessions(prefix)
         self.mailbox = Mailbox(mailbox_cap)
-        self.errands = Errands()
-        self.ledger = Ledger(store, self.errands, self.alert, self.dismiss)
+        self.background = Background()
+        self.ledger = Ledger(store, self.background, self.alert, self.dismiss)
         self.reporter = Reporter(Path(folder, "results").absolute(), self.sessions, self.mailbox)
         self.drivers = Drivers(self.mailbox, self.stop_driver, self.alert)
         self.attempts: dict[str, Attempt] = {}  # by session id
@@ -138,7 +138,7 @@ class Engine:
         session_id, is_driven = self.sessions.new_id(), self.agent is not None
         row = rows.new_row(task, session_id, is_driven, self.me, self.clock())
         attempt = self.attempts[session_id] = Attempt(task, row, is_attended=True)
-        return await self.errands.start(self._admit(session_id, attempt, self.ledger.commit(Revision(row))))
+        return await self.background.start(self._admit(session_id, attempt, self.ledger.commit(Revision(row))))
 
     def send(self, target: str, content: str, sender: str = "") -> Session:
         checked(Send(target, content))
@@ -152,7 +152,7 @@ class Engine:
         row = (await self.ledger.read()).find(wid)
         if not (row and self.me.owns(row)):
             raise Refusal(Code.NOT_FOUND, f"this engine has no worker {wid!r}")
-        return await self.errands.start(self._stop(row, reason))
+        return await self.background.start(self._stop(row, reason))
 
     def stop_driver(self, session_id: str) -> None:
         self._abandon(session_id, "driver-exited: stopped")
@@ -177,16 +177,16 @@ class Engine:
         for attempt in self.attempts.values():
             attempt.is_decided = True
         self.drivers.stop_all()
-        await self.errands.finished()
+        await self.background.finished()
         while self._held and time.monotonic() < deadline:
             await asyncio.sleep(ledger.RETRY_SECONDS / 10)
-            await self.errands.finished()
+            await self.background.finished()
         self._holds_outcomes = False
-        await self.errands.start(self.try_again())
-        await self.errands.start(self._fail_the_rest())
+        await self.background.start(self.try_again())
+        await self.background.start(self._fail_the_rest())
         while self.ledger.trouble and time.monotonic() < deadline:
             await asyncio.sleep(ledger.RETRY_SECONDS / 10)
-        await self.errands.finished()
+        await self.background.finished()
         self.ledger.stop_retrying()
         self.mailbox.release()
         self.attempts.clear()
@@ -260,7 +260,7 @@ class Engine:
     async def _conclude(self, attempt: Attempt, reply: str, error: str | None) -> None:
         if not attempt.is_decided:
             attempt.is_decided = True
-            await self.errands.start(self._report_and_close(attempt, reply, error))
+            await self.background.start(self._report_and_close(attempt, reply, error))
 
     async def _report_and_close(self, attempt: Attempt, reply: str, error: str | None) -> None:
         """The report comes first, so that after a crash at any point recovery reaches the same verdict."""
@@ -289,14 +289,14 @@ class Engine:
             self._held[attempt.row.wid] = attempt, reply, error
             loop = asyncio.get_running_loop()
             self._retry = self._retry or loop.call_later(
-                ledger.RETRY_SECONDS, lambda: self.errands.start(self.try_again())
+                ledger.RETRY_SECONDS, lambda: self.background.start(self.try_again())
             )
 
     def _abandon(self, session_id: str, reason: str) -> None:
         attempt = self.attempts.get(session_id)
         if attempt and attempt.is_attended and not attempt.is_decided and not self.is_released:
             attempt.is_decided = True
-            self.errands.start(self._close(attempt, "fail", reason))
+            self.background.start(self._close(attempt, "fail", reason))
 
     async def _close(self, attempt: Attempt, event: str, reason: str) -> None:
         [result] = await self._finalize([attempt.row], event, reason)

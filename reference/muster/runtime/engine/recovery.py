@@ -21,7 +21,7 @@ SWITCH = "CELESTEA_WORKER_RECOVER"
 
 async def recover(engine: "Engine", environment: Mapping[str, str] = os.environ) -> list[str]:
     """Does nothing unless the environment asks for it. Returns the audit lines, which are also alerts."""
-    return await engine.errands.start(_recover(engine)) if environment.get(SWITCH) == "1" else []
+    return await engine.background.start(_recover(engine)) if environment.get(SWITCH) == "1" else []
 
 
 async def _recover(engine: "Engine") -> list[str]:

@@ -46,7 +46,7 @@ class Watchdog:
 
     async def tick(self) -> list[Decision]:
         """Runs one round, and returns what was decided for each row."""
-        return await self._engine.errands.start(self._round())
+        return await self._engine.background.start(self._round())
 
     async def _repeat(self) -> None:
         while not self._engine.is_released:

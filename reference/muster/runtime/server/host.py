@@ -10,10 +10,10 @@ from pathlib import Path
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
 from muster.core.engine import sessions as engine
 from muster.core.refusal import Code, Refusal
+from muster.runtime.background import Background
 from muster.runtime.clock import wall_clock
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.engine.mailbox import Mailbox, Message
-from muster.runtime.errands import Errands
 from muster.runtime.logs import append_events
 from muster.runtime.server.receipts import RECEIPTS
 from muster.runtime.server.seat import LOG, Program, Seat
@@ -40,7 +40,7 @@ class ProcessHost:
         self._sessions = engine.Sessions(f"session-{secrets.token_hex(4)}-")
         self._mailbox = Mailbox(_MAILBOX_CAP)
         self._supervisor = Supervisor(_TIMING)
-        self._errands = Errands()
+        self._background = Background()
         self._awaited: list[str] = []  # the wids that hold a place, and have no turn yet
         self._queue: dict[str, Seat] = {}  # those with a receipt to read, and no place yet
 
@@ -164,7 +164,7 @@ class ProcessHost:
     async def close(self) -> None:
         """Ends every process, and returns when each turn that this cuts short has been concluded."""
         await self._supervisor.close()
-        await self._errands.finished()
+        await self._background.finished()
 
     def kill(self) -> None:
         self._supervisor.kill()
@@ -188,7 +188,7 @@ class ProcessHost:
             if self._has_place(seat.wid, taken):
                 taken.add(seat.wid)
                 del self._queue[seat.id]
-                seat.driver = seat.driver or self._errands.start(self._drive(seat))
+                seat.driver = seat.driver or self._background.start(self._drive(seat))
 
     async def _drive(self, seat: Seat) -> None:
         """Runs one turn for each message, and ends when there is none left."""

@@ -1,4 +1,4 @@
-"""Short tasks that must run to their end, whatever becomes of whoever started them."""
+"""Runs short pieces of work to their end, whatever becomes of whoever started them."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -7,19 +7,19 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Errands:
+class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[object]] = set()
 
     def start(self, work: Coroutine[object, object, T]) -> asyncio.Future[T]:
-        """Cancelling the future that this returns does not stop the work."""
+        """Starts the work. Cancelling the future that this returns does not stop it."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return asyncio.shield(task)
 
     async def finished(self) -> None:
-        """Returns once none is left, including those that they started."""
+        """Returns once no work is left, not even any that was started meanwhile."""
         await asyncio.sleep(0)  # a task that has just been woken may be about to start one
         while self._tasks:
             await asyncio.wait(self._tasks)
