@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test ports lint generate mutants mutation bench
+.PHONY: check test ports lint generate mutants signatures mutation bench
 
 check: .venv/installed  ## Run the conformance suite on the reference
-	$(BIN)/muster check --strict -j 2
+	$(BIN)/muster check --strict --allow-incomplete -j 2
 
 test: .venv/installed  ## Run the project's own tests
 	$(BIN)/pytest -n 2 -m 'not ports'
@@ -25,6 +25,9 @@ generate: .venv/installed  ## Rewrite the schemas, tables and diagrams in spec/
 
 mutants: .venv/installed  ## Prove that the cases catch every planted fault
 	$(BIN)/muster mutants
+
+signatures: .venv/installed  ## Measure which cases each planted fault fails, by which reports group failures; this is slow
+	$(BIN)/muster mutants --record
 
 mutation: .venv/installed  ## Score the cases against mechanical mutants of the core; this is slow
 	$(BIN)/pip install --quiet --editable '.[mutation]'

@@ -13,6 +13,9 @@ inputs:
   strict:
     description: Whether a broken SHOULD fails the job.
     default: "false"
+  allow-incomplete:
+    description: Whether the job passes although some requirements could not be judged.
+    default: "false"
   shard:
     description: Which part of the cases to run, as I/N.
     default: 1/1
@@ -42,6 +45,7 @@ runs:
         PROFILES: ${{ inputs.profiles }}
         KNOWN_FAILURES: ${{ inputs.known-failures }}
         STRICT: ${{ inputs.strict }}
+        ALLOW_INCOMPLETE: ${{ inputs.allow-incomplete }}
         SHARD: ${{ inputs.shard }}
         REPORTS: ${{ inputs.reports }}
       run: |
@@ -50,4 +54,5 @@ runs:
         for profile in $PROFILES; do options+=(--profile "$profile"); done
         if [[ -n $KNOWN_FAILURES ]]; then options+=(--known-failures "$KNOWN_FAILURES"); fi
         if [[ $STRICT == true ]]; then options+=(--strict); fi
+        if [[ $ALLOW_INCOMPLETE == true ]]; then options+=(--allow-incomplete); fi
         "$RUNNER_TEMP/muster/bin/muster" check "${options[@]}" -- bash -c "$ADAPTER"

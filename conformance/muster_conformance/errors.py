@@ -20,23 +20,37 @@ class Mismatch(CaseEnded):
 
 
 class PortError(CaseEnded):
-    """The port threw, or its reply has the wrong shape. The adapter itself still works."""
+    """The port threw, or in some other way gave no answer that can be judged."""
+
+
+class WrongShape(PortError):
+    """A result does not fit its schema. Shapes are the adapter's to convert, so this says nothing of the port."""
 
 
 class AdapterBroke(PortError):
     """The adapter exited, or broke the protocol, and has to be replaced."""
 
 
+class ProtocolError(AdapterBroke):
+    """The adapter printed something that the protocol does not allow. This says nothing of the port."""
+
+
 class AdapterHung(AdapterBroke):
-    def __init__(self, op: str, seconds: float) -> None:
-        hint = "The port may be stuck, or the adapter may not flush its output after each line."
+    def __init__(self, op: str, seconds: float, hint: str) -> None:
         super().__init__(f"no reply to {op} within {seconds:g} s. {hint}")
         self.op = op
 
 
 class Skip(CaseEnded):
-    """The case cannot run with this adapter, or on this machine."""
+    """The case was not judged, for want of a control or a means, or because its premise never came about.
+
+    The message says what would let it be judged. A MUST's case that ends so makes the verdict incomplete.
+    """
+
+
+class NotApplicable(Skip):
+    """The case is about something optional that the port lacks, so the port cannot break its requirement this way."""
 
 
 class Allowed(CaseEnded):
-    """The port took another path that the spec allows, so the remaining steps do not apply."""
+    """The port met the requirement by a refusal that the case allows, so the remaining steps do not apply."""

@@ -1,5 +1,6 @@
 """The requirements, cases and planted faults hold together."""
 
+import fnmatch
 import json
 import re
 from collections import Counter
@@ -9,9 +10,11 @@ import pytest
 
 from muster.core import spec
 from muster_conformance import profiles
-from muster_conformance.adapters.protocol import operation
+from muster_conformance.adapters.protocol import Greeting, operation
+from muster_conformance.catalogue.capabilities import capabilities_by_profile, capability, known_names, with_included
 from muster_conformance.catalogue.cases import FIXTURES, fixture_files, load_cases
-from muster_conformance.catalogue.requirements import requirements, unknown_names
+from muster_conformance.catalogue.causes import causes, requirement_of
+from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.power import planting
 from muster_tools.adapter.declared import DECLARED
 
@@ -45,11 +48,6 @@ def test_every_must_has_a_planted_fault():
     assert musts - {fault.requirement for fault in planting.faults()} == set()
 
 
-def test_every_need_is_named_in_the_spec(cases):
-    text = "".join(chapter.read_text() for chapter in spec.FOLDER.glob("*.md"))
-    assert [need for need in {need for case in cases for need in case.needs} if f"`{need}`" not in text] == []
-
-
 def test_fixtures_fit_the_published_schema():
     schema = json.loads((spec.FOLDER / "schema/fixture.json").read_text())
     for file in fixture_files([FIXTURES / name for name in profiles.NAMES]):
@@ -75,6 +73,37 @@ def test_the_worked_transcript_fits_the_published_schemas():
             check(op.name.rpartition(".")[0] or "protocol", f"{op.name}.{part}", message[part])
 
 
-def test_every_name_that_the_reference_declares_is_in_a_chapter():
-    names = [name for declared in DECLARED.values() for kind in declared.values() for name in kind]
-    assert unknown_names([*names, "zone"]) == ["zone"]
+def test_the_reference_declares_every_capability_and_extension():
+    names = {name for declared in DECLARED.values() for kind in declared.values() for name in kind}
+    greeting = with_included(Greeting(protocol=1, name="", pid=1, profiles=[], capabilities=list(names)))
+    assert set(greeting.capabilities) == known_names()
+
+
+def test_the_suites_own_fixtures_pass_the_checks_that_a_users_get(cases):
+    assert len(load_cases([FIXTURES / name for name in profiles.NAMES])) == len(cases)
+
+
+def test_no_optional_part_excuses_a_must_that_is_not_about_it(cases):
+    def applies_to_every_port(case):
+        needed = [capability(need, case.profile) for need in case.needs]
+        levels = {requirements()[name].level for name in case.requirements}
+        return levels == {"MUST"} and all(each and each.kind == "control" for each in needed)
+
+    judged = {name for case in cases if applies_to_every_port(case) for name in case.requirements}
+    musts = {name for name, requirement in requirements().items() if requirement.level == "MUST"}
+    tables = capabilities_by_profile().values()
+    assert musts - judged == {name for table in tables for each in table.values() for name in each.binds}
+
+
+def test_every_requirement_has_its_harm_and_no_must_is_cosmetic():
+    mistakes = causes().mistakes
+    assert {name for name in mistakes if "/" not in name} == requirements().keys()
+    levels = {name: requirements()[requirement_of(name)].level for name in mistakes}
+    assert [name for name, mistake in mistakes.items() if (levels[name], mistake.harm) == ("MUST", "cosmetic")] == []
+
+
+def test_every_glob_among_the_causes_matches_a_case(cases):
+    globs = causes().beside_others + [glob for mistake in causes().mistakes.values() for glob in mistake.cases]
+    ids = [case.id for case in cases]
+    assert [glob for glob in globs if not fnmatch.filter(ids, glob)] == []
+    assert [name for name, mistake in causes().mistakes.items() if ("/" in name) != bool(mistake.cases)] == []

@@ -1,7 +1,7 @@
 """The `muster` command.
 
 Exit status: 0 if all is well; 1 if the thing examined is at fault, or a write was refused; 2 if the command
-could not do its job.
+could not do its job; 3 if nothing failed, but the judgement is incomplete.
 """
 
 import gc

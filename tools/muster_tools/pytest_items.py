@@ -7,19 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 from click import unstyle
 
 from muster_conformance import profiles
 from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT, Launcher
-from muster_conformance.catalogue.cases import Case, load_cases, shard
+from muster_conformance.catalogue.capabilities import obstacles
+from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.selection import Selection
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging import known_failures
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import FAILING, Result
 from muster_conformance.judging.runner import Breaker
+from muster_conformance.judging.verdicts import gaps_of, leaves_a_gap, verdicts_of
 from muster_conformance.reports.terminal import explain
+from muster_conformance.reports.wording import counted, gap_text
 from muster_tools.options import REFERENCE_ADAPTER
+
+_RESULT = "muster"
 
 
 class Suite:
@@ -35,17 +42,20 @@ class Suite:
             self._cases, self._known = self._select()
         except (SuiteError, OSError, ValueError) as error:
             raise pytest.UsageError(f"muster: {error}") from None
+        self.strict = bool(self._setting("strict"))
+        self._breaker = Breaker(self._timeout)
+        self._results: list[Result] = []
 
     def _setting(self, name: str) -> Any:
         return self._config.getoption(f"muster_{name}") or self._config.getini(f"muster_{name}")
 
-    def _select(self) -> tuple[list[Case], dict[str, known_failures.Entry]]:
+    def _select(self) -> tuple[list[Case], dict[str, list[known_failures.Entry]]]:
         only = self._setting("profiles").split()
         if unknown := set(only) - set(profiles.NAMES):
             raise SuiteError(f"{min(unknown)} is not one of the profiles {', '.join(profiles.NAMES)}")
         paths = [Path(self._setting("cases"))] if self._setting("cases") else []
-        self._paths = [word for path in paths for word in ("--cases", str(path))]
-        cases = shard(load_cases(paths, only), self._setting("shard") or "1/1")
+        self._selection = Selection(paths=paths, profiles=only, shard=self._setting("shard") or "1/1")
+        cases = self._selection.load()
         listed = self._setting("known_failures")
         known = known_failures.read_known_failures(Path(listed)) if listed else []
         if stale := known_failures.stale_entries(known, cases, paths):
@@ -62,27 +72,52 @@ class Suite:
             items.append(item)
 
     @cached_property
-    def _court(self) -> tuple[Judge, Breaker] | SuiteError:
-        """An adapter that gives no handshake is tried only once."""
+    def _judge(self) -> Judge | SuiteError:
+        """An adapter that cannot be judged is tried only once."""
         adapter = self._setting("adapter")
         command = REFERENCE_ADAPTER if adapter == "reference" else shlex.split(adapter)
         launcher = self._resources.enter_context(Launcher(command, self._timeout))
         try:
-            return self._resources.enter_context(Judge(launcher, self._setting("strict"))), Breaker(self._timeout)
+            judge = self._resources.enter_context(Judge(launcher, self.strict))
         except SuiteError as error:
             return error
+        in_the_way = list(obstacles(judge.greeting, self._selection.profiles))
+        return SuiteError("; ".join(in_the_way)) if in_the_way else judge
 
-    def judge(self, case: Case, session: pytest.Session) -> Result:
-        if isinstance(self._court, SuiteError):
-            session.shouldfail = "muster: the adapter gave no handshake"
-            pytest.fail(str(self._court), pytrace=False)
-        judge, breaker = self._court
-        result = breaker.hear(judge, case)
+    def judge(self, case: Case, session: pytest.Session) -> Result | None:
+        """The case's result, or None if its profile is neither declared nor asked for."""
+        if isinstance(judge := self._judge, SuiteError):
+            session.shouldfail = "muster: the adapter cannot be judged"
+            pytest.fail(str(judge), pytrace=False)
+        if not self._selection.asks_for(case.profile, judge.greeting.profiles):
+            return None
+        result = self._breaker.judge(judge, case)
+        paths = [word for path in self._selection.paths for word in ("--cases", str(path))]
         result.repeat = shlex.join(
-            ["muster", "check", *self._paths, "-k", case.id, "--strict", "--", *judge.launcher.command]
+            ["muster", "check", *paths, "-k", case.id, "--strict", "--", *judge.launcher.command]
         )
         known_failures.excuse(result, self._known)
+        if result.is_unjudged and self._setting("allow_incomplete"):
+            result.excused = "skipped"
         return result
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Under pytest-xdist a result reaches the main process only inside its report."""
+        for name, value in report.user_properties if report.when == "call" else ():
+            if name == _RESULT:
+                self._results.append(msgspec.json.decode(str(value), type=Result))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        cases_ran = any(result.outcome != "skipped" for result in self._results)
+        if self._results and not cases_ran and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for gap in gaps_of(self._results, self.strict):
+            terminalreporter.write_line(f"muster: {gap_text(gap)}")
+        for profile, verdict in verdicts_of(self._results, self.strict).items():
+            judged = sum(result.profile == profile for result in self._results)
+            terminalreporter.write_line(f"muster: {profile} {verdict}, in the {counted(judged, 'case')} selected")
 
 
 class CaseItem(pytest.Item):
@@ -92,8 +127,14 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         result = self._suite.judge(self._case, self.session)
+        if result is None:
+            pytest.skip(f"the adapter does not declare the profile {self._case.profile}")
+        brief = msgspec.structs.replace(result, details={}, about="", repeat="")
+        self.user_properties.append((_RESULT, msgspec.json.encode(brief).decode()))
         if result.outcome in FAILING:
             pytest.fail(unstyle(explain(result)).partition("\n")[2].lstrip(), pytrace=False)  # less the heading
+        elif leaves_a_gap(result, self._suite.strict) and not result.excused:
+            pytest.fail(f"not judged: {result.message}. --muster-allow-incomplete accepts that", pytrace=False)
         elif result.outcome == "skipped":
             pytest.skip(result.message)
         elif result.outcome == "xfailed":

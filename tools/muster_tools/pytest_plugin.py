@@ -10,6 +10,10 @@ _SETTINGS = {
     "shard": "Only the I-th of N equal parts of the cases, as I/N.",
     "timeout": "How many seconds to wait for one reply.",
 }
+_SWITCHES = {
+    "strict": "Fail on a SHOULD, too.",
+    "allow-incomplete": "Accept that some requirements cannot be judged.",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,8 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, description in _SETTINGS.items():
         group.addoption(f"--muster-{name}", help=description)
         parser.addini(f"muster_{name.replace('-', '_')}", description)
-    group.addoption("--muster-strict", action="store_true", help="Fail on a SHOULD, too.")
-    parser.addini("muster_strict", "Fail on a SHOULD, too.", type="bool")
+    for name, description in _SWITCHES.items():
+        group.addoption(f"--muster-{name}", action="store_true", help=description)
+        parser.addini(f"muster_{name.replace('-', '_')}", description, type="bool")
 
 
 def pytest_configure(config: pytest.Config) -> None:

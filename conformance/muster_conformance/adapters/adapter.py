@@ -19,12 +19,11 @@ from typing import Any
 import msgspec
 
 from muster_conformance.adapters.protocol import VERSION, Call, Greeting, Reply
-from muster_conformance.errors import AdapterBroke
+from muster_conformance.errors import AdapterBroke, ProtocolError
 from muster_conformance.text import shorten, show_bytes, visible
 
 _MAX_LINE_BYTES = 64 << 20
 _STDERR_BYTES = 1 << 16
-_AWAKE_SECONDS = 0.0003
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 Trace = Callable[[str], None]
@@ -32,6 +31,7 @@ Trace = Callable[[str], None]
 
 class Adapter:
     greeting: Greeting
+    shares_pids: bool
 
     def __init__(
         self, command: Sequence[str], env: Mapping[str, str] | None = None, trace: Trace | None = None
@@ -67,6 +67,21 @@ class Adapter:
     def is_running(self) -> bool:
         return not self._output.closed
 
+    @property
+    def has_unfinished_line(self) -> bool:
+        return bool(self._partial_line)
+
+    def _sees_port(self) -> bool:
+        """Whether the pid in `hello` names the port here too. A container's names nobody, or an older process."""
+        if self.greeting.pid == self._process.pid:
+            return True
+        import psutil
+
+        try:
+            return psutil.Process(self.greeting.pid).create_time() >= psutil.Process(self._process.pid).create_time()
+        except (psutil.Error, ValueError, OverflowError):
+            return False
+
     def greet(self, timeout: float) -> None:
         self.send_request("hello", {"protocol": VERSION})
         if not self._speaks_within(timeout):
@@ -80,6 +95,7 @@ class Adapter:
             self.greeting = msgspec.convert(reply.result, Greeting)
         except ValueError as error:
             raise AdapterBroke(f"the result of hello is malformed: {error}") from None
+        self.shares_pids = self._sees_port()
 
     def send_request(self, op: str, args: dict[str, Any]) -> int:
         self._last_id += 1
@@ -160,7 +176,7 @@ class Adapter:
                 raise ValueError
         except (ValueError, RecursionError):
             problem = "the adapter printed a line that is not a JSON object. Logs belong on stderr"
-            raise AdapterBroke(f"{problem}: {show_bytes(line)}") from None
+            raise ProtocolError(f"{problem}: {show_bytes(line)}") from None
         try:
             if "call" in data:
                 return msgspec.convert(data, Call)
@@ -172,7 +188,7 @@ class Adapter:
             if reply.id not in self._open_requests:
                 raise ValueError(f"no request with id {reply.id} is waiting")
         except ValueError as error:
-            raise AdapterBroke(f"the adapter's line is not a reply, as {error}: {show_bytes(line)}") from None
+            raise ProtocolError(f"the adapter's line is not a reply, as {error}: {show_bytes(line)}") from None
         self._open_requests.remove(reply.id)
         return reply
 
@@ -207,7 +223,7 @@ class Adapter:
             self._show("!", chunk)
             self._stderr = (self._stderr + chunk)[-_STDERR_BYTES:]
         elif len(self._partial_line) + len(chunk.partition(b"\n")[0]) > _MAX_LINE_BYTES:
-            raise AdapterBroke(f"the adapter printed over {_MAX_LINE_BYTES >> 20} MiB with no LF")
+            raise ProtocolError(f"the adapter printed over {_MAX_LINE_BYTES >> 20} MiB with no LF")
         else:
             self._partial_line += chunk
             if b"\n" in chunk:
@@ -230,11 +246,7 @@ def wait_for_any(adapters: Iterable[Adapter], deadline: float) -> bool:
         if adapter._unsent and not adapter._input.closed:
             poll.register(adapter._input, select.POLLOUT)
             owners[adapter._input.fileno()] = adapter
-    # Most replies come sooner than a sleeping process can be woken.
-    awake_until = time.monotonic() + _AWAKE_SECONDS
-    while not (ready := poll.poll(0)) and time.monotonic() < awake_until:
-        pass
-    for descriptor, _ in ready or poll.poll(remaining * 1000):
+    for descriptor, _ in poll.poll(remaining * 1000):
         if descriptor in owners[descriptor]._readable:
             owners[descriptor]._read(descriptor)
         else:

@@ -1,6 +1,6 @@
 """The messages of the adapter protocol. One declaration gives validation, JSON Schema and the spec's tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -8,6 +8,17 @@ from msgspec import Struct
 from muster_conformance import profiles
 
 VERSION = 1
+
+# The codes that belong to the protocol, and to no rule of a port's.
+IGNORED = "ignored"
+UNSAVED = "unsaved"
+UNSUPPORTED = "unsupported"
+_STANDS_FOR = {UNSAVED: {"lock-timeout", "lock-lost", "io-error"}}
+
+
+def is_refusal_among(code: str | None, expected: Collection[str]) -> bool:
+    """Whether a reply's code is one of those expected, or is accepted in place of one."""
+    return code in expected or not _STANDS_FOR.get(code or "", set()).isdisjoint(expected)
 
 
 class Message(Struct, kw_only=True):

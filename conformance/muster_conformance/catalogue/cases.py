@@ -1,7 +1,6 @@
 """Loads cases from fixture files. spec/cases.md defines the format."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -11,10 +10,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from muster_conformance import profiles
-from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.catalogue.capabilities import known_names
+from muster_conformance.catalogue.layout import laid_out
+from muster_conformance.catalogue.requirements import is_advisory, requirements
 from muster_conformance.errors import SuiteError
+from muster_conformance.scenes.scene import MAIN
 from muster_conformance.scenes.templates import fill
 from muster_conformance.steps import Step, parse_step
+from muster_conformance.text import show_value
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMAT = 1
@@ -39,12 +42,23 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
 
     @property
     def is_advisory(self) -> bool:
-        """A failure cannot be pinned on a MUST if the case also relies on a SHOULD."""
-        return any(requirements()[name].level == "SHOULD" for name in self.requirements)
+        return is_advisory(self.requirements)
+
+    @property
+    def is_race(self) -> bool:
+        """Whether the machine's scheduling can decide the outcome, for a port that is not safe from races."""
+        overlapping = {raw.get("on", MAIN) for raw in self.steps if raw.get("begin")}
+        return len(overlapping) > 1 or any(step.is_race for step in self.program)
 
     @cached_property
     def program(self) -> list[Step]:
-        return [parse_step(raw) for raw in self.steps]
+        program = []
+        for raw in self.steps:
+            try:
+                program.append(parse_step(raw))
+            except ValueError as error:
+                raise ValueError(f"the step {show_value(raw)}: {error}") from None
+        return program
 
 
 class Fixture(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -57,10 +71,10 @@ class Fixture(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_def
     cases: list[Case]
 
 
-def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), text: str = "") -> list[Case]:
-    """The cases under `paths`, or else the suite's own.
+def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), keywords: Sequence[str] = ()) -> list[Case]:
+    """The cases under `paths`, or else the suite's own. `only` selects profiles, and `keywords` cases.
 
-    `only` selects profiles, and `text` a part of an id or the whole id of a requirement.
+    The suite's own are checked in its tests, so that a run need not wait for that.
     """
     folders = [FIXTURES / name for name in profiles.NAMES if not only or name in only]
     cases: list[Case] = []
@@ -68,21 +82,34 @@ def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), text: str =
         fixture = read_fixture(file)
         for template in fixture.cases:
             try:
-                cases += expand(fixture, template, only, text)
+                expanded = list(expand(fixture, template, only, keywords))
             except (ValueError, LookupError) as error:
                 raise SuiteError(f"{file}: case {template.id}: {error}") from None
+            for case in expanded if paths else ():
+                _check(case, f"{file}: case {case.id}", len(fixture.setup))
+            cases += expanded
     for name, count in Counter(case.id for case in cases).items():
         if count > 1:
             raise SuiteError(f"{count} cases have the id {name}")
     return cases
 
 
-def shard(cases: list[Case], part: str) -> list[Case]:
-    """The cases of shard `I/N`. They are dealt out in turn, so that slow neighbours are spread."""
-    found = re.fullmatch("([0-9]{1,9})/([0-9]{1,9})", part)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise SuiteError(f"{part!r} is not a shard; write I/N, with I from 1 to N, such as 2/4")
-    return cases[int(found[1]) - 1 :: int(found[2])]
+def _check(case: Case, place: str, setup_steps: int) -> None:
+    """Refuses what would be ignored, or would be blamed on the port."""
+    for need in case.needs:
+        if need not in known_names():
+            raise SuiteError(f"{place}: it needs {need!r}, which is no capability or extension")
+    for index, (step, raw) in enumerate(zip(case.program, case.steps, strict=True)):
+        try:
+            step.validate(raw.keys())
+        except ValueError as error:
+            number = f"step {index + 1 - setup_steps}" if index >= setup_steps else f"step {index + 1} of the setup"
+            raise SuiteError(f"{place}: {number} ({step.do}): {error}") from None
+
+
+def is_selected(name: str, cited: Sequence[str], keywords: Sequence[str]) -> bool:
+    """A keyword is a part of a case's id, or the whole id of one of its requirements."""
+    return not keywords or any(keyword in name or keyword.upper() in cited for keyword in keywords)
 
 
 def fixture_files(paths: Iterable[Path]) -> list[Path]:
@@ -97,17 +124,7 @@ def read_fixture(file: Path) -> Fixture:
 
 
 def write_fixture(file: Path, fixture: Fixture) -> None:
-    """Puts each step on a line of its own, so that a change makes a small diff."""
-
-    def block(fields: dict[str, Any], indent: str) -> str:
-        nested = {name: fields.pop(name) for name in ("setup", "steps", "cases") if name in fields}
-        text = _encode(fields)[:-1]
-        for name, items in nested.items():
-            lines = (block(item, indent + "  ") if name == "cases" else _encode(item) for item in items)
-            text += f', "{name}": [' + ",".join(f"\n{indent}  {line}" for line in lines) + f"\n{indent}]"
-        return text + "}"
-
-    file.write_text(block(json.loads(json.dumps(fixture, default=_set_fields)), "") + "\n", "utf-8")
+    file.write_text(laid_out(json.loads(json.dumps(fixture, default=_set_fields))), "utf-8")
 
 
 def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
@@ -116,13 +133,7 @@ def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
     }
 
 
-def _encode(value: Any) -> str:
-    """JSON in which only the characters that cannot be seen are escaped."""
-    text = json.dumps(value, ensure_ascii=False)
-    return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-
-
-def expand(fixture: Fixture, template: Case, only: Sequence[str] = (), text: str = "") -> Iterator[Case]:
+def expand(fixture: Fixture, template: Case, only: Sequence[str] = (), keywords: Sequence[str] = ()) -> Iterator[Case]:
     """The cases that a template stands for, each with its file's setup."""
     if template.golden and template.examples:
         raise ValueError("a golden case is recorded as it stands, so it cannot have examples")
@@ -136,7 +147,7 @@ def expand(fixture: Fixture, template: Case, only: Sequence[str] = (), text: str
         values = dict(zip(template.columns, example, strict=True))
         name = f"{template.id}/{example[0]}" if example else template.id
         cited = fill(template.requirements, values, final=False)
-        if text not in name and text.upper() not in cited:
+        if not is_selected(name, cited, keywords):
             continue
         if unknown := set(cited) - requirements().keys():
             raise ValueError(f"the spec has no requirement {min(unknown)}")

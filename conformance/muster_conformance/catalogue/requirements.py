@@ -1,6 +1,7 @@
 """The requirements, read from the chapters that state them."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -29,22 +30,29 @@ class Requirement(NamedTuple):
 
 
 def without_markup(text: str) -> str:
-    """A terminal draws no diagram, and a link leads nowhere from a report."""
+    """A terminal draws no diagram, and a link leads nowhere from a report. A sequence diagram becomes a list."""
+    text = re.sub(r"```mermaid\nsequenceDiagram\n([^`]*)```\n", lambda found: _sequence_as_text(found[1]), text)
     return re.sub(r"<!--.*-->\n|```mermaid[^`]*```\n+|\[([^][]+)]\([^)]+\)", r"\1", text)
 
 
-def unknown_names(declared: list[str]) -> list[str]:
-    """The profiles, capabilities and extensions that no chapter knows, which are probably misspelt."""
-    chapters = (chapter.read_text("utf-8") for chapter in spec.FOLDER.glob("*.md"))
-    rows = (
-        row for chapter in chapters for row in re.findall(r"^\| (`[^|]*)", chapter.partition("## The adapter")[2], re.M)
-    )
-    known = {
-        *profiles.NAMES,
-        *re.findall("`([^`]+)`", " ".join(rows)),
-        *(each.extension for each in requirements().values()),
-    }
-    return [name for name in declared if name not in known]
+def _sequence_as_text(diagram: str) -> str:
+    names = dict(re.findall(r"participant (\w+) as (.+)", diagram))
+    lines = []
+    for sender, receiver, words in re.findall(r"^ *(?:Note over )?(\w+)(?:-+>>(\w+))?: (.+)", diagram, re.MULTILINE):
+        who = " → ".join(names.get(name, name) for name in (sender, receiver) if name)
+        lines.append(f"    {who}: {words}\n")
+    return "".join(lines)
+
+
+def is_advisory(cited: Iterable[str]) -> bool:
+    """A failure cannot be pinned on a MUST if the case also relies on a SHOULD."""
+    return any(name in requirements() and requirements()[name].level == "SHOULD" for name in cited)
+
+
+def in_spec_order(names: Iterable[str]) -> list[str]:
+    """Each id once. One that this version does not know, from a stored run, comes last."""
+    places = {name: place for place, name in enumerate(requirements())}
+    return sorted(set(names), key=lambda name: (places.get(name, len(places)), name))
 
 
 @cache

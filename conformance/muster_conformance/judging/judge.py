@@ -1,5 +1,6 @@
 """Runs cases against one adapter, one at a time, and replaces the adapter when it breaks."""
 
+import os
 import re
 import time
 from typing import Any, Self
@@ -7,9 +8,20 @@ from typing import Any, Self
 from muster_conformance.adapters.adapter import Adapter
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.adapters.protocol import Greeting
+from muster_conformance.catalogue.capabilities import why_not_run, with_included
 from muster_conformance.catalogue.cases import Case
-from muster_conformance.catalogue.requirements import requirements
-from muster_conformance.errors import AdapterBroke, Allowed, CaseEnded, Mismatch, PortError, Skip, SuiteError
+from muster_conformance.errors import (
+    AdapterBroke,
+    Allowed,
+    CaseEnded,
+    Mismatch,
+    NotApplicable,
+    PortError,
+    ProtocolError,
+    Skip,
+    SuiteError,
+    WrongShape,
+)
 from muster_conformance.judging.results import Outcome, Result
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.scene import TABLE, Scene
@@ -25,7 +37,7 @@ class Judge:
             self._adapter: Adapter = launcher.greet(launcher.spawn())
         except AdapterBroke as broke:
             raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
-        self.greeting: Greeting = self._adapter.greeting
+        self.greeting: Greeting = with_included(self._adapter.greeting)
         self._folders = Folders()
 
     def __enter__(self) -> Self:
@@ -46,22 +58,26 @@ class Judge:
             ending = ended
         return self.result(case, ending, time.monotonic() - began), ending
 
+    def why_not_run(self, case: Case) -> Skip | None:
+        return why_not_run(case.profile, case.requirements, case.needs, self.greeting)
+
     def play(self, case: Case, recording: dict[int, Any] | None = None) -> None:
         """Runs the steps in a new folder. Raises `CaseEnded` unless all of them hold.
 
         A step whose index is in `recording` does not fail on a difference, but leaves there what it saw.
         """
-        if reason := why_skipped(case, self.greeting):
-            raise Skip(reason)
+        if skip := self.why_not_run(case):
+            raise skip
         if not self._adapter.is_running:
             self._adapter = self.launcher.greet(self.launcher.spawn())
         self._adapter.take_stderr()
-        scene = Scene(self.launcher, self._adapter, self._folders, recording)
+        scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, recording)
         try:
             if case.table is not None:
                 scene.write(TABLE, case.table)
             for scene.step, step in enumerate(case.program):
                 _run(step, scene)
+            scene.callbacks.confirm_premises()
         except (Allowed, Skip):
             raise
         except CaseEnded as ended:
@@ -72,7 +88,9 @@ class Judge:
             ended.details = scene.evidence() | ended.details
             raise
         except SuiteError as error:
-            raise SuiteError(f"case {case.id} is malformed: {error}") from error
+            raise SuiteError(
+                f"case {case.id} is malformed at its step {case.program[scene.step].do}: {error}"
+            ) from error
         finally:
             scene.close()
 
@@ -82,7 +100,9 @@ class Judge:
             profile=case.profile,
             requirements=case.requirements,
             outcome=self._outcome(case, ending),
+            applicable=not isinstance(ending, NotApplicable),
             about=visible(case.about),
+            breaks_protocol=isinstance(ending, WrongShape | ProtocolError),
             message=visible(str(ending or "")),
             details=ending.details if ending else {},
             seconds=round(seconds, 6),
@@ -104,19 +124,10 @@ def _run(step: Step, scene: Scene) -> None:
         step.run(scene)
     except re.error as error:
         raise SuiteError(f"bad $regex: {error}") from None
+    except FileNotFoundError as error:
+        name = os.path.relpath(error.filename, scene.variables["dir"]) if error.filename else "a file"
+        raise Mismatch(f"{step.do}: expected {visible(name)} to exist, and it does not") from None
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, OSError) as error:
         # A schema cannot rule out every value that a step might choke on, and one case must not end the run.
         problem = f"the step {step.do} cannot use what the port gave or left behind: {visible(repr(error))}"
         raise PortError(f"{problem}. If the port is right, this is a fault of the suite; please report it") from error
-
-
-def why_skipped(case: Case, greeting: Greeting) -> str | None:
-    if case.profile not in greeting.profiles:
-        return f"the adapter does not declare the profile {case.profile}"
-    for name in case.requirements:
-        if (extension := requirements()[name].extension) and extension not in greeting.extensions:
-            return f"the adapter does not declare the extension {extension}"
-    for need in case.needs:
-        if not greeting.declares(need):
-            return f"the adapter does not declare {need} in its reply to hello"
-    return None

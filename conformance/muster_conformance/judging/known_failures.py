@@ -4,20 +4,25 @@ import fnmatch
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.verdicts import leaves_a_gap
 from muster_conformance.text import shorten, visible
 
+# With no marker a case fails. An `unjudged` one cannot run, and a `flaky` one may go any way.
+Marker = Literal["", "unjudged", "flaky"]
+
 _HEADING = "# Cases that this port is known to fail: one id or glob on each line."
-_PATTERN = re.compile(r"[\w/.+*?!\[\]-]+", re.ASCII)
-_USERS_OWN = re.compile(r"\w+/(golden|fuzz)/")
+_ENTRY = re.compile(r"(?:(?P<marker>(?i:unjudged|flaky)):?\s+)?(?P<pattern>[\w/.+*?!\[\]-]+)", re.ASCII)
+_USERS_OWN = re.compile(r"\w+/(golden|fuzz|explore)/")
 
 
 class Entry(NamedTuple):
     place: str
+    marker: Marker
     pattern: str
     line: str
 
@@ -37,27 +42,44 @@ def read_known_failures(file: Path) -> list[Entry]:
         raise SuiteError(f"{file}: the file is not UTF-8; save it as UTF-8") from None
     entries = []
     for number, line in enumerate(lines, 1):
-        if pattern := line.partition("#")[0].strip():
-            if not _PATTERN.fullmatch(pattern):
-                problem = "is not one case id or glob. Put each on its own line, and comments behind a #"
-                raise SuiteError(f"{file}:{number}: '{visible(shorten(pattern, 80))}' {problem}")
-            entries.append(Entry(f"{file}:{number}", pattern, line))
+        if text := line.partition("#")[0].strip():
+            if not (found := _ENTRY.fullmatch(text)):
+                problem = "is not one case id or glob, with `flaky` or `unjudged` before it or nothing"
+                advice = "Put each on its own line, and comments behind a #"
+                raise SuiteError(f"{file}:{number}: '{visible(shorten(text, 80))}' {problem}. {advice}")
+            marker = cast(Marker, (found["marker"] or "").lower())
+            entries.append(Entry(f"{file}:{number}", marker, found["pattern"], line))
     return entries
 
 
-def listed_cases(entries: Sequence[Entry], cases: Sequence[Case]) -> dict[str, Entry]:
-    """For each listed case, the first entry that matches it."""
+def listed_cases(entries: Sequence[Entry], cases: Sequence[Case]) -> dict[str, list[Entry]]:
+    """For each listed case, the entries that match it."""
     ids = _ids_of(cases)
-    return {name: entry for entry in reversed(entries) for name in entry.matches(ids)}
+    listed: dict[str, list[Entry]] = {}
+    for entry in entries:
+        for name in entry.matches(ids):
+            listed.setdefault(name, []).append(entry)
+    return listed
 
 
-def excuse(result: Result, listed: Mapping[str, Entry]) -> None:
-    """Turns the outcome of a listed case into xfailed or xpassed."""
-    entry = listed.get(result.id)
-    if entry and result.outcome == "passed":
-        result.outcome, result.message = "xpassed", f"passes, but is listed as a failure at {entry.place}"
-    elif entry and result.outcome != "skipped":
-        result.outcome = "xfailed"
+def _marker_for(result: Result) -> Marker | None:
+    """The marker under which the list would foretell this result. None if there is nothing to foretell."""
+    if result.is_unjudged:
+        return "unjudged"
+    return "" if result.outcome in ("failed", "error", "warned") else None
+
+
+def excuse(result: Result, listed: Mapping[str, list[Entry]]) -> None:
+    """Accepts the outcome of a case if the list foretells it. A listed case that passes becomes xpassed."""
+    entries = listed.get(result.id, [])
+    markers = {entry.marker for entry in entries}
+    if result.outcome == "passed" and entries and "flaky" not in markers:
+        what = "as unjudged" if entries[0].marker else "as a failure"
+        result.outcome, result.message = "xpassed", f"passes, but is listed {what} at {entries[0].place}"
+    elif (marker := _marker_for(result)) is not None and markers & {marker, "flaky"}:
+        result.excused = result.outcome
+        if not result.is_unjudged:
+            result.outcome = "xfailed"
 
 
 def stale_entries(entries: list[Entry], selected: list[Case], paths: Sequence[Path]) -> list[str]:
@@ -76,27 +98,54 @@ def _every_id(paths: Sequence[Path]) -> Collection[str]:
     return _ids_of(load_cases() + (load_cases(paths) if paths else []))
 
 
-def write_known_failures(file: Path, run: Run, paths: Sequence[Path]) -> None:
-    """Lists what failed. What the file says of cases that did not run is kept, and so are its comments on the rest."""
-    ran = {result.id for result in run.cases if result.outcome != "skipped"}
-    skipped = {result.id for result in run.cases} - ran
-    failing = {
-        result.id: f"{result.id}  # {', '.join(result.requirements)}"
-        for result in run.cases
-        if result.outcome in ("failed", "error", "warned")
-    }
-    lines, listed = [_HEADING], set()
+def write_known_failures(file: Path, run: Run, cases: Sequence[Case], paths: Sequence[Path]) -> None:
+    """Lists what failed and what went unjudged. Lines that still hold are kept, with their comments."""
+    results = {result.id: result for result in run.cases if not result.excused}
+    wanted = _wanted_markers(results, cases, run.strict)
+    lines = [_HEADING]
+    listed: set[str] = set()
     if file.exists():
         entries = {entry.line: entry for entry in read_known_failures(file)}
         lines, every_id = [], _every_id(paths)
         for line in file.read_text("utf-8-sig").splitlines():
-            entry = entries.get(line)
-            covered = entry.matches(every_id) if entry else []
-            still_true = [name for name in covered if name in failing or name not in ran]
-            if still_true == covered and (covered or not entry or entry.may_be_elsewhere):
+            if (entry := entries.get(line)) is None:
                 lines.append(line)
-            else:  # a glob that no longer holds is spelled out, less the cases that this port cannot run
-                lines += [failing.get(name, name) for name in still_true if name not in skipped]
-            listed.update(still_true)
-    lines += [line for name, line in failing.items() if name not in listed]
+                continue
+            covered = entry.matches(every_id)
+            holding = [name for name in covered if _still_holds(entry, results.get(name), wanted.get(name))]
+            if holding == covered and (covered or entry.may_be_elsewhere):
+                lines.append(line)
+                listed.update(name for name in covered if entry.marker in (wanted.get(name), "flaky"))
+            else:  # a glob that no longer holds is spelled out; below, for the cases of this run
+                lines += [f"{entry.marker} {name}".lstrip() for name in holding if name not in results]
+    lines += [_line(marker, results[name]) for name, marker in wanted.items() if name not in listed]
     file.write_text("".join(line + "\n" for line in lines), "utf-8")
+
+
+def _wanted_markers(results: Mapping[str, Result], cases: Sequence[Case], strict: bool) -> dict[str, Marker]:
+    """A race is flaky for a port that is known to race, whichever way it went this time."""
+    failed = [result for result in results.values() if _marker_for(result) == ""]
+    broken = {name for result in failed for name in result.requirements}
+    wanted: dict[str, Marker] = {}
+    for case in cases:
+        if (result := results.get(case.id)) is None:
+            continue
+        if case.is_race and result.outcome != "skipped" and broken.intersection(case.requirements):
+            wanted[case.id] = "flaky"
+        elif _marker_for(result) == "":
+            wanted[case.id] = ""
+        elif leaves_a_gap(result, strict):
+            wanted[case.id] = "unjudged"
+    return wanted
+
+
+def _still_holds(entry: Entry, result: Result | None, wanted: Marker | None) -> bool:
+    """What the run cannot know stays: a case that it did not run, and a case that a person has called flaky."""
+    if result is None or result.outcome == "skipped" or entry.marker == "flaky":
+        return True
+    return entry.marker == wanted
+
+
+def _line(marker: Marker, result: Result) -> str:
+    reason = f": {shorten(result.message, 160)}" if marker == "unjudged" else ""
+    return f"{marker} {result.id}  # {', '.join(result.requirements)}{reason}".lstrip()

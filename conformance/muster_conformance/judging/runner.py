@@ -2,20 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from threading import Event
 
 from muster_conformance.adapters.launcher import Launcher
-from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.capabilities import obstacles
+from muster_conformance.catalogue.cases import Case, is_selected
+from muster_conformance.catalogue.selection import Selection
 from muster_conformance.errors import AdapterBroke, AdapterHung, CaseEnded, Skip
-from muster_conformance.judging.judge import Judge, why_skipped
+from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.verdicts import verdicts_of
 
 _HANGS_IN_A_ROW = 3
 _PATIENCE_IN_TIMEOUTS = 4
 _WAKING_SECONDS = 0.1
+_EVERYTHING = Selection()
 
 
 class Breaker:
@@ -28,11 +32,11 @@ class Breaker:
         self._broken_cases = 0
         self._hangs: Counter[str] = Counter()
 
-    def hear(self, judge: Judge, case: Case) -> Result:
+    def judge(self, judge: Judge, case: Case) -> Result:
         """Has the case judged, unless that is plainly hopeless."""
         objection = self._objection(case)
-        if objection and not why_skipped(case, judge.greeting):
-            return judge.result(case, AdapterBroke(f"not run: {objection}"))
+        if objection and not judge.why_not_run(case):
+            return judge.result(case, Skip(f"not run: {objection}"))
         result, ending = judge.judge(case)
         self._record(case, ending, result.seconds)
         return result
@@ -63,7 +67,9 @@ def run_cases(
     strict: bool = False,
     jobs: int = 1,
     on_result: Callable[[Result], None] = lambda result: None,
+    selection: Selection = _EVERYTHING,
 ) -> Run:
+    """Judges the cases, unless the adapter's greeting is an obstacle to that. `selection` is how they were chosen."""
     began, breaker, waiting = time.monotonic(), Breaker(launcher.timeout), iter(cases)
     results: dict[str, Result] = {}
     all_started = Event()
@@ -72,11 +78,16 @@ def run_cases(
         # A pool that is interrupted as it starts a thread never joins it, so that thread must not be at work yet.
         all_started.wait()
         while not launcher.is_stopped and (case := next(waiting, None)):
-            results[case.id] = breaker.hear(judge, case)
+            if selection.skips(case):
+                results[case.id] = _left_out(judge, case)
+            else:
+                results[case.id] = breaker.judge(judge, case)
             on_result(results[case.id])
 
     with ExitStack() as stack:
         judges = [stack.enter_context(Judge(launcher, strict)) for _ in range(min(jobs, len(cases)))]
+        if in_the_way := list(obstacles(judges[0].greeting, selection.profiles)):
+            results = {case.id: judges[0].result(case, Skip(f"not run: {in_the_way[0]}")) for case in waiting}
         with ThreadPoolExecutor(len(judges)) as pool:
             try:
                 shifts = {pool.submit(work, judge) for judge in judges}
@@ -91,11 +102,31 @@ def run_cases(
                 all_started.set()
                 raise
 
+    greeting = judges[0].greeting
+    asked = [results[case.id] for case in cases if selection.asks_for(case.profile, greeting.profiles)]
     return Run(
-        adapter=judges[0].greeting,
+        adapter=greeting,
         command=launcher.command,
         strict=strict,
+        whole=selection.is_whole,
         seconds=round(time.monotonic() - began, 3),
+        verdicts=verdicts_of(asked, strict),
         problems=[breaker.gave_up] if breaker.gave_up else [],
-        cases=[results[case.id] for case in cases],
+        obstacles=in_the_way or list(_nothing_ran(list(results.values()), selection)),
+        cases=asked,
     )
+
+
+def _left_out(judge: Judge, case: Case) -> Result:
+    result = judge.result(case, judge.why_not_run(case) or Skip("--skip leaves them out"))
+    result.excused = "skipped"
+    return result
+
+
+def _nothing_ran(results: Sequence[Result], selection: Selection) -> Iterator[str]:
+    """Complains of a run, or a `-k`, of which no case ran. Neither can be accepted as a mere gap."""
+    for keywords in [[keyword] for keyword in selection.keywords] or [[]]:
+        chosen = [result for result in results if is_selected(result.id, result.requirements, keywords)]
+        if chosen and all(result.outcome == "skipped" for result in chosen):
+            which = f" for -k {keywords[0]}" if keywords else ""
+            yield f"no case ran{which}: {chosen[0].message}"

@@ -1,15 +1,18 @@
 """Arranges one or more runs side by side, by profile and requirement."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
-from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.catalogue.requirements import in_spec_order
 from muster_conformance.errors import SuiteError
-from muster_conformance.judging.results import OUTCOMES, Outcome, Result, Run
+from muster_conformance.judging.diagnosis import diagnose
+from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.verdicts import verdicts_of
+from muster_conformance.reports.wording import tally
 
 # One case's result in each run, or None where a run did not have it.
 Line = list[Result | None]
@@ -17,9 +20,13 @@ Line = list[Result | None]
 
 def read_run(file: Path) -> Run:
     try:
-        return msgspec.convert(json.loads(file.read_bytes()), Run)
+        run = msgspec.convert(json.loads(file.read_bytes()), Run)
     except (ValueError, RecursionError) as error:
         raise SuiteError(f"{file}: not written by `muster check --json`: {error}") from None
+    if not run.verdicts:  # they are optional in format 1, and follow from the results
+        run.verdicts = verdicts_of([case for case in run.cases if case.profile in run.adapter.profiles], run.strict)
+        run.causes = diagnose(run.cases)
+    return run
 
 
 class Comparison:
@@ -40,22 +47,20 @@ class Comparison:
 
     def requirements_of(self, profile: str) -> dict[str, list[str]]:
         """The ids of each requirement's cases, in the order of the spec."""
-        order = {name: place for place, name in enumerate(requirements())}
-        return dict(sorted(self._by_requirement[profile].items(), key=lambda item: order.get(item[0], len(order))))
+        return {name: self._by_requirement[profile][name] for name in in_spec_order(self._by_requirement[profile])}
 
     def cases_of(self, profile: str) -> list[str]:
         return list(dict.fromkeys(name for names in self._by_requirement[profile].values() for name in names))
 
-    def tallies(self, names: Iterable[str]) -> list[dict[Outcome, int]]:
+    def tallies(self, names: Iterable[str]) -> list[dict[str, int]]:
         """For each run, how many of these cases had each outcome."""
         columns = zip(*(self.cases[name] for name in names), strict=True)
-        counts = [Counter(result.outcome for result in column if result) for column in columns]
-        return [{outcome: count[outcome] for outcome in OUTCOMES if count[outcome]} for count in counts]
+        return [tally(result for result in column if result) for column in columns]
 
     def disagreements(self) -> dict[str, Line]:
         """The cases that some runs pass and others do not. A skipped case is no evidence either way."""
-        return {name: line for name, line in self.cases.items() if len(_verdicts(line)) > 1}
+        return {name: line for name, line in self.cases.items() if len(_passes(line)) > 1}
 
 
-def _verdicts(line: Line) -> set[bool]:
+def _passes(line: Line) -> set[bool]:
     return {result.outcome in ("passed", "xpassed") for result in line if result and result.outcome != "skipped"}

@@ -6,8 +6,9 @@ from html import escape
 from click import unstyle
 
 from muster_conformance.judging.results import Run
-from muster_conformance.reports.comparison import Comparison
-from muster_conformance.reports.terminal import explain, grouped_faults
+from muster_conformance.judging.verdicts import overall
+from muster_conformance.reports import wording
+from muster_conformance.reports.terminal import explain
 from muster_conformance.text import visible
 
 # GitHub drops a summary of over 1 MiB.
@@ -26,21 +27,32 @@ def step_summary(run: Run) -> str:
 
 
 def _blocks(run: Run) -> Iterator[str]:
-    yield f"<h2>Muster: {_code(run.adapter.name)} {'fails' if run.has_failed else 'passes'}</h2>"
-    comparison = Comparison([run])
+    yield f"<h2>Muster: {_code(run.adapter.name)}: {overall(run)}</h2>"
+    if run.causes:
+        items = (
+            f"<li><b>{wording.cost(cause)}</b>: {_text(wording.description(cause))} {_code(cause.repeat)}</li>"
+            for cause in run.causes
+        )
+        yield f"<h3>What to fix first</h3><ol>{''.join(items)}</ol>"
     rows = []
-    for profile in comparison.profiles:
-        [counts] = comparison.tallies(comparison.cases_of(profile))
-        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-        rows.append(f"<tr><th>{profile}</th><td>{tally}</td></tr>")
+    for profile, verdict in run.verdicts.items():
+        counts = wording.tally(result for result in run.cases if result.profile == profile)
+        rows.append(f"<tr><th>{profile}</th><td>{verdict}</td><td>{wording.tally_text(counts)}</td></tr>")
     yield f"<table>{''.join(rows)}</table>"
-    yield from (f"<p>{_code(problem)}</p>" for problem in run.problems)
-    for first, *others in reversed(grouped_faults(run)):
-        heading = f"{first.outcome}: {', '.join(first.requirements)}, {_code(first.id)}"
-        text = "\n".join([unstyle(explain(first)), *(f"  also {other.id}" for other in others[:20])])
-        more = f" and {len(others)} more" if others else ""
-        yield f"<details><summary>{heading}{more}</summary>\n\n<pre>{escape(text)}</pre>\n\n</details>"
+    listed_wrongly = [f"{result.id} {result.message}" for result in run.cases if result.outcome == "xpassed"]
+    for note in [*run.obstacles, *run.problems, *listed_wrongly, *wording.gap_texts(run), *wording.remarks(run)]:
+        yield f"<p>{_text(note)}</p>"
+    results = {result.id: result for result in run.cases}
+    for number, cause in enumerate(run.causes, 1):
+        first, *others = cause.cases
+        text = "\n".join([unstyle(explain(results[first])), *(f"  also {other}" for other in others[:20])])
+        heading = f"{number}. {cause.requirement} {_code(first)}"
+        yield f"<details><summary>{heading}</summary>\n\n<pre>{escape(text)}</pre>\n\n</details>"
+
+
+def _text(text: str) -> str:
+    return escape(visible(text))
 
 
 def _code(text: str) -> str:
-    return f"<code>{escape(visible(text))}</code>"
+    return f"<code>{_text(text)}</code>"

@@ -8,6 +8,8 @@ from markdown_it import MarkdownIt
 
 from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.judging.results import Run
+from muster_conformance.judging.verdicts import overall
+from muster_conformance.reports import wording
 from muster_conformance.reports.comparison import Comparison
 
 
@@ -24,6 +26,8 @@ def html(runs: Mapping[str, Run]) -> bytes:
         runs=runs,
         comparison=Comparison(list(runs.values())),
         requirements=requirements(),
+        wording=wording,
+        overall=overall,
         markdown=MarkdownIt("js-default"),  # only ever given the spec's own text
     )
     return page.encode(errors="backslashreplace")

@@ -1,79 +1,121 @@
-"""The report that `muster check` prints."""
+"""The report that `muster check` prints. It ends with what to fix first, where a terminal leaves that in view."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
+from typing import Literal
 
 from click import style
 
-from muster_conformance.catalogue.requirements import requirements, unknown_names
-from muster_conformance.judging.results import Outcome, Result, Run
+from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.judging.diagnosis import diagnose
+from muster_conformance.judging.results import Cause, Result, Run
+from muster_conformance.reports import wording
 from muster_conformance.text import visible
 
-_COLOURS: dict[Outcome, str] = {
+# `brief` is the default. `causes` shows a case of every cause and warning in full, and `all` shows every case.
+Detail = Literal["brief", "causes", "all"]
+
+_MOST_LINES = 148
+_MOST_CAUSES = 70
+_MOST_NOTES = 12
+_MOST_IN_FULL = 3
+_MOST_BLOCK_LINES = 9
+
+_COLOURS = {
     "passed": "green",
+    "conforms": "green",
     "failed": "red",
+    "fails": "red",
     "error": "red",
     "xpassed": "red",
     "warned": "yellow",
     "xfailed": "yellow",
+    "incomplete": "yellow",
     "skipped": "cyan",
+    "not applicable": "cyan",
 }
-_ALSO_LISTED = 8
 
 
-def grouped_faults(run: Run) -> list[list[Result]]:
-    """What went wrong, grouped by requirement. The worst comes last, where a terminal leaves it in view."""
-    groups: defaultdict[tuple[str, ...], list[Result]] = defaultdict(list)
-    for outcome in "warned", "xpassed", "error", "failed":
-        for result in run.cases:
-            if result.outcome == outcome:
-                groups[outcome, *(result.requirements if result.details else [])].append(result)
-    return list(groups.values())
+def report(run: Run, detail: Detail = "brief") -> list[str]:
+    """The lines of the report. A brief one has at most 150, whatever the port did."""
+    is_brief = detail == "brief"
+    ending = list(_summary(run, is_brief))
+    if run.causes:
+        ending += "", *ranked_list(run.causes, _MOST_CAUSES if is_brief else None)
+    results = {result.id: result for result in run.cases}
+    if not is_brief:
+        warnings = diagnose(run.cases, ["warned"])
+        return [line for cause in warnings + run.causes[::-1] for line in _in_full(cause, results, detail)] + ending
+
+    shown: list[str] = []
+    for cause in run.causes[:_MOST_IN_FULL]:
+        lines = [*explain(results[cause.cases[0]], is_cut=True).split("\n"), ""]
+        if len(shown) + len(lines) + len(ending) > _MOST_LINES:
+            break
+        shown += lines
+    return shown + ending
 
 
-def report(run: Run) -> Iterator[str]:
-    """Failures, then the summary. Of the cases that fail one requirement, the first is shown in full."""
-    for first, *others in grouped_faults(run):
-        yield explain(first)
-        for other in others[:_ALSO_LISTED]:
-            yield f"  {style('also', bold=True)} {other.id}: {other.message}"
-        if len(others) > _ALSO_LISTED:
-            yield f"  and {len(others) - _ALSO_LISTED} more"
-        yield ""
-    yield from _summary(run)
+def ranked_list(causes: Sequence[Cause], most: int | None = None, heading: str = "What to fix first:") -> Iterator[str]:
+    """One line for each cause."""
+    yield style(heading, bold=True)
+    for number, cause in enumerate(causes[:most], 1):
+        cost = style(f"{wording.cost(cause):<14}", fg="red" if cause.own_use else "yellow")
+        yield f"{number:>2}. {cost} {wording.description(cause)}  {style(visible(cause.repeat), dim=True)}".rstrip()
+    if most and len(causes) > most:
+        yield f"    and {wording.counted(len(causes) - most, 'lesser cause')}, which --verbose lists"
 
 
-def explain(result: Result) -> str:
-    """All that a port's author needs to mend one failure."""
+def _in_full(cause: Cause, results: dict[str, Result], detail: Detail) -> Iterator[str]:
+    first, *others = (results[name] for name in cause.cases)
+    yield explain(first)
+    for other in others:
+        yield f"\n{explain(other)}" if detail == "all" else f"  {style('also', bold=True)} {other.id}: {other.message}"
+    yield ""
+
+
+def explain(result: Result, is_cut: bool = False) -> str:
+    """All that a port's author needs to mend one failure. If it `is_cut`, each long block loses its middle."""
     blocks = {"case": result.about} if result.about else {}
     for name in result.requirements if result.details else ():
-        blocks[requirements()[name].heading] = requirements()[name].text
+        if requirement := requirements().get(name):
+            blocks[requirement.heading] = requirement.text
     blocks |= result.details | {"mend the list with" if result.outcome == "xpassed" else "repeat with": result.repeat}
     lines = [
         style(f"{result.outcome.upper()} {result.id}", fg=_COLOURS[result.outcome], bold=True),
         f"  {result.message}",
     ]
     for label, text in blocks.items():
-        lines += style(f"  {label}", bold=True), indent(text, "    ")
+        lines += style(f"  {label}", bold=True), indent(_cut(text) if is_cut else text, "    ")
     return "\n".join(lines)
 
 
-def _summary(run: Run) -> Iterator[str]:
-    by_profile: defaultdict[str, Counter[Outcome]] = defaultdict(Counter)
-    for result in run.cases:
-        by_profile[result.profile][result.outcome] += 1
-    for reason, count in Counter(result.message for result in run.cases if result.outcome == "skipped").items():
-        yield f"skipped {count}: {reason}"
-    declared = run.adapter.profiles + run.adapter.capabilities + run.adapter.extensions
-    for name in unknown_names(declared) if run.counts["skipped"] else ():
-        yield style(f"the adapter declares {visible(repr(name))}, which the spec does not know", fg="yellow")
-    for profile, counts in by_profile.items():
-        yield f"{profile:<11} {_tally(counts)}"
-    for problem in run.problems:
-        yield style(visible(problem), fg="red")
-    yield style(f"{visible(run.adapter.name)}: ", bold=True) + f"{_tally(run.counts)} in {run.seconds:.2f} s"
+def _cut(text: str) -> str:
+    lines, kept = text.split("\n"), _MOST_BLOCK_LINES // 2
+    if len(lines) <= _MOST_BLOCK_LINES:
+        return text
+    return "\n".join([*lines[:kept], f"…{len(lines) - 2 * kept} more lines…", *lines[-kept:]])
 
 
-def _tally(counts: Counter[Outcome]) -> str:
-    return ", ".join(style(f"{counts[name]} {name}", fg=colour) for name, colour in _COLOURS.items() if counts[name])
+def _summary(run: Run, is_brief: bool) -> Iterator[str]:
+    listed_wrongly = [result for result in run.cases if result.outcome == "xpassed"]
+    problems = [f"{result.id} {result.message}" for result in listed_wrongly] + list(map(visible, run.problems))
+    for notes, colour in (wording.gap_texts(run), "cyan"), (problems, "red"):
+        yield from (style(note, fg=colour) for note in notes[: _MOST_NOTES if is_brief else None])
+        if is_brief and len(notes) > _MOST_NOTES:
+            yield f"and {len(notes) - _MOST_NOTES} more, which --verbose lists"
+    if listed_wrongly:
+        yield f"mend the list with: {listed_wrongly[0].repeat}"
+    yield from list(wording.remarks(run))[:_MOST_NOTES]
+    if is_brief and run.counts["warned"]:
+        yield f"{wording.counted(run.counts['warned'], 'case')} broke a SHOULD. -k and --verbose show them."
+    for profile, verdict in run.verdicts.items():
+        own = [result for result in run.cases if result.profile == profile]
+        yield f"{profile:<11} {style(f'{verdict:<11}', fg=_COLOURS[verdict], bold=True)} {_tally(own)}"
+    yield (
+        style(f"{visible(run.adapter.name)}: ", bold=True) + f"{_tally(run.cases) or 'no case'} in {run.seconds:.2f} s"
+    )
+
+
+def _tally(results: Sequence[Result]) -> str:
+    return ", ".join(style(f"{count} {label}", fg=_COLOURS[label]) for label, count in wording.tally(results).items())

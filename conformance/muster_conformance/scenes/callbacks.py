@@ -8,7 +8,7 @@ import msgspec
 from muster_conformance import profiles
 from muster_conformance.adapters.adapter import Adapter
 from muster_conformance.adapters.protocol import Call, Message, operation, operation_for
-from muster_conformance.errors import AdapterBroke, Mismatch
+from muster_conformance.errors import AdapterBroke, Mismatch, ProtocolError, Skip
 from muster_conformance.scenes import patterns
 from muster_conformance.text import show_value
 
@@ -44,6 +44,8 @@ class Script(msgspec.Struct, kw_only=True):
     error: str | None
     then: Literal["answer", "hold", "kill"]
     effect: bool
+    optional: bool
+    is_met: bool = False
 
 
 class Held(msgspec.Struct):
@@ -65,6 +67,13 @@ class Callbacks:
     def mute(self) -> None:
         """The case is over, and further calls go unanswered."""
         self._scene = None
+
+    def confirm_premises(self) -> None:
+        """Raises `Skip` if the case has scripted a failure that never came about, since it then showed nothing."""
+        for script in self.scripts:
+            is_failure = script.error is not None or script.then == "kill"
+            if is_failure and not script.is_met and not script.optional:
+                raise Skip(f"the port has to call {script.op}, at which the case brings about a failure")
 
     def receive(self, adapter: Adapter, call: Call) -> None:
         if len(self.calls) >= _MAX_CALLS:
@@ -101,6 +110,7 @@ class Callbacks:
     def _script_for(self, call: Call) -> Script | None:
         for script in self.scripts:
             if script.op == call.op and script.times != 0 and patterns.fits(script.when, call.args):
+                script.is_met = True
                 if script.times is not None:
                     script.times -= 1
                 return script
@@ -120,8 +130,8 @@ class Callbacks:
 def _arguments(call: Call) -> Message:
     declared = operation(call.op)
     if declared is None or not declared.is_callback:
-        raise AdapterBroke(f"the adapter called {show_value(call.op)}, which is not a callback")
+        raise ProtocolError(f"the adapter called {show_value(call.op)}, which is not a callback")
     try:
         return msgspec.convert(call.args, declared.args)
     except ValueError as error:
-        raise AdapterBroke(f"the arguments of {call.op} do not fit their schema: {error}") from None
+        raise ProtocolError(f"the arguments of {call.op} do not fit their schema: {error}") from None

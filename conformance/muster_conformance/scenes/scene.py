@@ -16,13 +16,13 @@ from muster.core.registry.stamps import format_stamp
 from muster.core.registry.table import Table
 from muster_conformance.adapters.adapter import Adapter, wait_for_any
 from muster_conformance.adapters.launcher import Launcher
-from muster_conformance.adapters.protocol import Call, Operation, Reply, operation
-from muster_conformance.errors import AdapterHung, Mismatch, PortError, SuiteError
+from muster_conformance.adapters.protocol import UNSUPPORTED, Call, Greeting, Operation, Reply, operation
+from muster_conformance.errors import AdapterHung, CaseEnded, Mismatch, PortError, Skip, SuiteError, WrongShape
 from muster_conformance.scenes import patterns, templates
 from muster_conformance.scenes.callbacks import Callbacks
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.transcript import Transcript
-from muster_conformance.text import show_lines, show_tail, show_value
+from muster_conformance.text import shorten, show_lines, show_tail, show_value, visible
 
 MAIN = "main"
 TABLE = "registry.tsv"
@@ -47,7 +47,12 @@ class Pending(msgspec.Struct):
 
 class Scene:
     def __init__(
-        self, launcher: Launcher, adapter: Adapter, folders: Folders, recording: dict[int, Any] | None
+        self,
+        launcher: Launcher,
+        adapter: Adapter,
+        greeting: Greeting,
+        folders: Folders,
+        recording: dict[int, Any] | None,
     ) -> None:
         folder = folders.take()
         self.launcher = launcher
@@ -60,6 +65,7 @@ class Scene:
         self.callbacks = Callbacks(self)
         self.cleanup = ExitStack()
         self._recording = recording or {}
+        self._greeting = greeting
         self._folders = folders
         self._lent = adapter
         self._needs_reset = False
@@ -130,6 +136,8 @@ class Scene:
 
     def start(self, *names: str, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> None:
         """Starts an adapter under each name, killing any that has it now."""
+        if names != (MAIN,) or not env:  # otherwise it is one process, in another environment
+            self.need_shared_pids()
         for name in names:
             if name in self.adapters:
                 self.kill(name)
@@ -150,8 +158,15 @@ class Scene:
         if name == MAIN and not self.declares("pid"):
             self.variables["pid"] = pid
 
+    def need_shared_pids(self) -> None:
+        """Ends the case, unjudged, unless a pid means the same to the port as to the suite."""
+        if not self._lent.shares_pids:
+            pid = self._lent.greeting.pid
+            remedy = "the adapter has to run in Muster's pid namespace, as with `docker run --pid=host`"
+            raise Skip(f"{remedy}, and give its real pid in hello: process {pid} here is not the port")
+
     def declares(self, name: str) -> bool:
-        return self.adapters[MAIN].greeting.declares(name)
+        return self._greeting.declares(name)
 
     def name_of(self, adapter: Adapter) -> str:
         return next((name for name, other in self.adapters.items() if other is adapter), "")
@@ -178,7 +193,7 @@ class Scene:
         self._folders.prepare()
         seconds = self.launcher.timeout + patience
         if not self.wait_until(lambda: pending.reply is not None or not pending.adapter.is_running, seconds):
-            raise AdapterHung(pending.op.name, seconds)
+            raise AdapterHung(pending.op.name, seconds, self._why_no_reply(pending.adapter))
         reply = pending.reply
         if reply and reply.error is not None:
             error = show_lines(reply.error.splitlines())
@@ -187,8 +202,17 @@ class Scene:
             try:
                 msgspec.convert(reply.result, pending.op.result)
             except ValueError as error:
-                raise PortError(f"the result of {pending.op.name} does not fit its schema: {error}") from None
+                raise WrongShape(f"the result of {pending.op.name} does not fit its schema: {error}") from None
         return reply
+
+    def _why_no_reply(self, adapter: Adapter) -> str:
+        if adapter.has_unfinished_line:
+            return "The adapter has begun a line, and has not ended it with LF."
+        if os.path.lexists(f"{self.variables['path']}.lock"):
+            return f"The port may be waiting for {TABLE}.lock, which exists."
+        if any(held.adapter is adapter for held in self.callbacks.held):
+            return "A callback is being held, and the adapter has to go on answering meanwhile."
+        return "The port may be stuck; if it is only slow, raise --timeout."
 
     def request(self, op: str, args: Mapping[str, Any] | None = None, on: str = MAIN) -> dict[str, Any]:
         """The result of a request that has to succeed."""
@@ -228,6 +252,9 @@ class Scene:
         elif message and (pending := self._pending.pop((adapter, message.id), None)):
             pending.reply = message
             self.transcript.received(self.name_of(adapter), pending.op.name, message)
+            if message.refused == UNSUPPORTED:
+                detail = f" ({visible(shorten(message.message, 120))})" if message.message else ""
+                raise Skip(f"the adapter has to carry out {pending.op.name}, which it calls unsupported{detail}")
         return message is not None
 
     # The end
@@ -248,7 +275,7 @@ class Scene:
                 if adapter.is_running and self._needs_reset:
                     try:
                         self.request("reset", on=name)
-                    except (PortError, Mismatch):
+                    except CaseEnded:
                         adapter.kill()
                 elif any(owner is adapter for owner, _ in self._pending):
                     adapter.kill()

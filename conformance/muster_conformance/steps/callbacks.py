@@ -1,9 +1,15 @@
 """Steps that script the answers to callbacks, and check which were made."""
 
+from collections.abc import Set
+from functools import cache
+from types import GenericAlias
 from typing import Any, Literal
 
+import msgspec
+
+from muster_conformance.adapters.protocol import Message, operation
 from muster_conformance.errors import Mismatch
-from muster_conformance.scenes import patterns
+from muster_conformance.scenes import pattern_checks, patterns
 from muster_conformance.scenes.callbacks import Held, Script
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import Step, step
@@ -13,7 +19,8 @@ from muster_conformance.steps.requests import save_variables
 @step("script")
 class ScriptCalls(Step):
     """Decides the next `times` callbacks of `op` that fit `when`; null means all. They are answered with
-    `result` or `error`, or `then` held or met with a kill. With `effect`, the call takes effect first.
+    `result` or `error`, or `then` held or met with a kill. With `effect`, the call takes effect first. A case in which
+    no call meets the error or the kill is not judged, unless that is `optional`.
     """
 
     op: str
@@ -23,9 +30,14 @@ class ScriptCalls(Step):
     error: str | None = None
     then: Literal["answer", "hold", "kill"] = "answer"
     effect: bool = False
+    optional: bool = False
+
+    def validate(self, given: Set[str]) -> None:
+        pattern_checks.check(self.when, _arguments_of(self.op), "when")
+        _check_answer(self.result, self.error)
 
     def run(self, scene: Scene) -> None:
-        fields = {name: scene.fill(getattr(self, name)) for name in Script.__struct_fields__}
+        fields = {name: scene.fill(getattr(self, name)) for name in Script.__struct_fields__ if name != "is_met"}
         scene.callbacks.scripts.append(Script(**fields))
 
 
@@ -35,6 +47,9 @@ class AwaitHeld(Step):
 
     op: str
     when: Any = {}
+
+    def validate(self, given: Set[str]) -> None:
+        pattern_checks.check(self.when, _arguments_of(self.op), "when")
 
     def run(self, scene: Scene) -> None:
         self.oldest(scene)
@@ -56,6 +71,10 @@ class Release(AwaitHeld):
     result: dict[str, Any] | None = None
     error: str | None = None
 
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        _check_answer(self.result, self.error)
+
     def run(self, scene: Scene) -> None:
         held = self.oldest(scene)
         scene.callbacks.held.remove(held)
@@ -72,7 +91,33 @@ class CheckCalls(Step):
     ops: list[str] = []
     save: dict[str, str] = {}
 
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        for op in self.ops:
+            _arguments_of(op)
+
+    def expected_shape(self) -> Any:
+        return _list_of_calls(tuple(self.ops)) if self.ops else Any
+
     def run(self, scene: Scene) -> None:
         calls = [{"op": call.op, **call.args} for call in scene.callbacks.calls if not self.ops or call.op in self.ops]
         scene.expect(self.expect, calls, "callbacks")
         save_variables(scene, self.save, calls)
+
+
+def _arguments_of(op: str) -> type[Message]:
+    declared = operation(op)
+    if declared is None or not declared.is_callback:
+        raise ValueError(f"{op!r} is not a callback")
+    return declared.args
+
+
+@cache
+def _list_of_calls(ops: tuple[str, ...]) -> Any:
+    names = {"op"}.union(*(_arguments_of(op).__struct_encode_fields__ for op in ops))
+    return GenericAlias(list, msgspec.defstruct("Call", sorted(names)))
+
+
+def _check_answer(result: dict[str, Any] | None, error: str | None) -> None:
+    if result is not None and error is not None:
+        raise ValueError("`result` would be ignored, since the step has `error`")

@@ -1,14 +1,18 @@
 """Steps that send a request and judge its reply."""
 
+from collections.abc import Set
 from typing import Any
 
 import msgspec
 
+from muster.core.refusal import Code
 from muster_conformance import profiles
-from muster_conformance.adapters.protocol import operation
+from muster_conformance.adapters.protocol import IGNORED, UNSAVED, is_refusal_among, operation
 from muster_conformance.errors import Allowed, Mismatch, SuiteError
 from muster_conformance.scenes.scene import MAIN, Pending, Scene, describe
-from muster_conformance.steps.base import STEPS, Step, step
+from muster_conformance.steps.base import STEPS, Step, refuse_beside, step
+
+_CODES = {*Code, IGNORED, UNSAVED}
 
 
 class Judged(Step, kw_only=True):
@@ -20,15 +24,27 @@ class Judged(Step, kw_only=True):
     killed: bool = False
     save: dict[str, str] = {}
 
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        if self.refused and self.expect != {}:
+            refuse_beside(given, "refused", "expect")
+        if self.refused:
+            refuse_beside(given, "refused", "save")
+        if self.killed:
+            refuse_beside(given, "killed", "expect", "refused", "or_refused", "save")
+        for code in self.refused + self.or_refused:
+            if code not in _CODES:
+                raise ValueError(f"no chapter has the code {code!r}")
+
     def judge(self, scene: Scene, pending: Pending) -> None:
         reply, op = scene.finish(pending), pending.op.name
         if self.killed:
             if reply is not None:
                 raise Mismatch(f"{op}: expected the callback at which to crash, got {describe(reply)}")
-        elif reply and reply.refused in self.or_refused:
+        elif reply and is_refusal_among(reply.refused, self.or_refused):
             raise Allowed(f"{op} was refused")
         elif self.refused:
-            if not reply or reply.refused not in self.refused:
+            if not reply or not is_refusal_among(reply.refused, self.refused):
                 raise Mismatch(f"{op}: expected the refusal {' or '.join(self.refused)}, got {describe(reply)}")
         elif not reply or reply.result is None:
             raise Mismatch(f"{op}: expected a result, got {describe(reply)}")
@@ -44,6 +60,16 @@ class Request(Judged, kw_only=True):
     on: str = MAIN
     begin: str | None = None
 
+    def validate(self, given: Set[str]) -> None:
+        if self.begin:
+            refuse_beside(given, "begin", "expect", "refused", "or_refused", "killed", "save")
+        super().validate(given)
+
+    def expected_shape(self) -> Any:
+        declared = operation(self.do)
+        assert declared
+        return declared.result
+
     def run(self, scene: Scene) -> None:
         pending = scene.begin(self.do, scene.fill(self.args), self.on)
         if self.begin:
@@ -58,6 +84,11 @@ class Await(Judged, kw_only=True):
 
     request: str
     waiting: bool = False
+
+    def validate(self, given: Set[str]) -> None:
+        if self.waiting:
+            refuse_beside(given, "waiting", "expect", "refused", "or_refused", "killed", "save")
+        super().validate(given)
 
     def run(self, scene: Scene) -> None:
         if (pending := scene.begun.get(self.request)) is None:

@@ -9,11 +9,14 @@ import click
 import msgspec
 
 from muster_conformance.adapters.launcher import Launcher
-from muster_conformance.catalogue.cases import load_cases, shard
+from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.selection import Selection
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging import known_failures
+from muster_conformance.judging.diagnosis import diagnose
 from muster_conformance.judging.results import Run
 from muster_conformance.judging.runner import run_cases
+from muster_conformance.judging.verdicts import exit_status
 from muster_conformance.reports.terminal import report
 from muster_conformance.text import visible
 from muster_tools import options
@@ -23,8 +26,13 @@ from muster_tools.progress import progress_bar
 @click.command()
 @options.profile
 @click.option(
-    "-k", "text", default="", metavar="TEXT", help="Only cases with TEXT in their id, or of that requirement."
+    "-k",
+    "keywords",
+    multiple=True,
+    metavar="TEXT",
+    help="Only cases with TEXT in their id, or of that requirement. Repeatable.",
 )
+@click.option("--skip", "skipped", multiple=True, metavar="GLOB", help="Leave these cases unjudged. Repeatable.")
 @click.option(
     "--cases",
     "paths",
@@ -32,8 +40,10 @@ from muster_tools.progress import progress_bar
     type=click.Path(exists=True, path_type=Path),
     help="Run this fixture file or folder, not the suite's own. Repeatable.",
 )
-@click.option("--shard", "part", default="1/1", metavar="I/N", help="Run the I-th of N equal parts of the cases.")
+@click.option("--shard", default="1/1", metavar="I/N", help="Run the I-th of N equal parts of the cases.")
+@click.option("--list", "only_list", is_flag=True, help="Name the selected cases, and run nothing.")
 @click.option("--strict", is_flag=True, help="Fail on a SHOULD, too.")
+@click.option("--allow-incomplete", is_flag=True, help="Accept that some requirements cannot be judged.")
 @click.option(
     "--known-failures",
     "known_file",
@@ -54,6 +64,7 @@ from muster_tools.progress import progress_bar
     show_envvar=True,
     help="Append a GitHub step summary.",
 )
+@click.option("-v", "--verbose", is_flag=True, help="Show every failure and warning in full.")
 @click.option("--trace", is_flag=True, help="Print every line to and from the adapter, on stderr. Use it with -k.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N adapters at once.")
 @options.timeout
@@ -61,12 +72,16 @@ from muster_tools.progress import progress_bar
 @options.adapter
 def command(
     only: tuple[str, ...],
-    text: str,
+    keywords: tuple[str, ...],
+    skipped: tuple[str, ...],
     paths: tuple[Path, ...],
-    part: str,
+    shard: str,
+    only_list: bool,
     strict: bool,
+    allow_incomplete: bool,
     known_file: Path | None,
     new_known_file: Path | None,
+    verbose: bool,
     trace: bool,
     jobs: int,
     timeout: float,
@@ -74,10 +89,16 @@ def command(
     adapter: tuple[str, ...],
     **report_files: Path | None,
 ) -> None:
-    """Run the conformance suite on a port, or on the reference."""
-    cases = shard(load_cases(paths, only, text), part)
-    if not cases:
-        raise SuiteError("no case is selected. -k takes a part of a case id, or a whole id such as REG-12.")
+    """Run the conformance suite on a port, or on the reference.
+
+    The exit status is 0 if all is well, 1 if the port is at fault, 2 if Muster could not do its job, and 3 if nothing
+    failed but something went unjudged.
+    """
+    selection = Selection(paths=paths, profiles=only, keywords=keywords, skipped=skipped, shard=shard)
+    cases = selection.load()
+    if only_list:
+        click.echo("\n".join(_listed(case, verbose) for case in cases if not selection.skips(case)))
+        return
     # A list that is about to be rewritten is read now too, so that a bad line is named before the run.
     listed = new_known_file if new_known_file and new_known_file.exists() else known_file
     known = known_failures.read_known_failures(listed) if listed else []
@@ -89,27 +110,41 @@ def command(
         Launcher(start, timeout, (lambda line: click.echo(visible(line), err=True)) if trace else None) as launcher,
         progress_bar(len(cases)) as advance,
     ):
-        run = run_cases(cases, launcher, strict, jobs, lambda result: advance(1, result.id))
+        run = run_cases(cases, launcher, strict, jobs, lambda result: advance(1, result.id), selection)
 
-    if new_known_file:
-        known_failures.write_known_failures(new_known_file, run, paths)
+    if new_known_file and not run.obstacles:
+        known_failures.write_known_failures(new_known_file, run, cases, paths)
         before, known = len(known), known_failures.read_known_failures(new_known_file)
         click.echo(f"wrote {new_known_file}, which had {before} entries and has {len(known)}")
     run.problems += known_failures.stale_entries(known, cases, paths)
-    start = ["muster", "check", *(word for path in paths for word in ("--cases", str(path)))]
-    mend = [*(word for name in only for word in ("--profile", name)), "--write-known-failures", str(known_file)]
-    excused = known_failures.listed_cases(known, cases)
+    entries = known_failures.listed_cases(known, cases)
     for result in run.cases:
-        known_failures.excuse(result, excused)
+        known_failures.excuse(result, entries)
+        if allow_incomplete and result.is_unjudged:
+            result.excused = "skipped"
+    _add_commands(run, selection, known_file, options.as_given(strict, planted, adapter))
+    run.causes = diagnose(run.cases)
+
+    click.echo("\n".join(report(run, "all" if verbose else "causes" if keywords else "brief")))
+    _write_reports(run, **report_files)
+    if run.obstacles:
+        raise SuiteError("; ".join(run.obstacles))
+    sys.exit(exit_status(run))
+
+
+def _listed(case: Case, verbose: bool) -> str:
+    return visible(f"{case.id}  # {', '.join(case.requirements)}  {case.about}".rstrip()) if verbose else case.id
+
+
+def _add_commands(run: Run, selection: Selection, known_file: Path | None, implementation: list[str]) -> None:
+    """Gives each failure the command that shows it again, or that mends the list."""
+    start = ["muster", "check", *(word for path in selection.paths for word in ("--cases", str(path)))]
+    mend = [word for name in selection.profiles for word in ("--profile", name)]
+    mend += "--write-known-failures", str(known_file)
+    for result in run.cases:
         if result.outcome not in ("passed", "skipped"):
             middle = mend if result.outcome == "xpassed" else ["-k", result.id]
-            result.repeat = visible(shlex.join(start + middle + options.as_given(strict, planted, adapter)))
-
-    click.echo("\n".join(report(run)))
-    _write_reports(run, **report_files)
-    if run.counts["skipped"] == len(cases):
-        raise SuiteError("no case ran")
-    sys.exit(run.has_failed)
+            result.repeat = visible(shlex.join(start + middle + implementation))
 
 
 def _write_reports(

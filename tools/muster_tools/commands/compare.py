@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from muster_conformance.reports.comparison import Comparison, read_run
+from muster_conformance.reports.terminal import ranked_list
+from muster_conformance.reports.wording import gap_texts, remarks, tally_text
 from muster_conformance.text import visible
 from muster_tools import options
 
@@ -25,18 +27,29 @@ def command(files: tuple[Path, ...], html_file: Path | None) -> None:
 
         html_file.write_bytes(html(runs))
 
+    for heading, run in runs.items():
+        if run.causes:
+            click.echo("\n".join([*ranked_list(run.causes, heading=f"What to fix first in {heading}:"), ""]))
+
     lines = [["", *runs]]
     for profile in comparison.profiles:
         tallies = comparison.tallies(comparison.cases_of(profile))
-        lines.append([profile, *(", ".join(f"{n} {name}" for name, n in counts.items()) or "-" for counts in tallies)])
+        cells = [
+            f"{run.verdicts[profile]}: {tally_text(counts)}" if profile in run.verdicts else "-"
+            for run, counts in zip(runs.values(), tallies, strict=True)
+        ]
+        lines.append([profile, *cells])
     differences = list(comparison.disagreements().items())
     lines += [[""] * len(lines[0])] * bool(differences)
     for name, line in differences[:_MOST_DIFFERENCES]:
         cited = next(", ".join(result.requirements) for result in line if result)
-        lines.append([f"{name} ({cited})", *(result.outcome if result else "-" for result in line)])
+        lines.append([f"{name} ({cited})", *(result.label if result else "-" for result in line)])
 
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for cells in lines:
         click.echo(visible("   ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()))
+    for heading, run in runs.items():
+        for note in [*run.obstacles, *gap_texts(run), *remarks(run)]:
+            click.echo(visible(f"{heading}: {note}"))
     hidden = f"; the first {_MOST_DIFFERENCES} are listed" if len(differences) > _MOST_DIFFERENCES else ""
     click.echo(f"\nThe runs disagree on {len(differences)} of {len(comparison.cases)} cases{hidden}.")

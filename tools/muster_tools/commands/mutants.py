@@ -1,16 +1,21 @@
 """`muster mutants`"""
 
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 import msgspec
 
-from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.catalogue.cases import is_selected, load_cases
+from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import SuiteError
-from muster_conformance.power.mutants import Mutant, hunt
-from muster_conformance.power.planting import faults
+from muster_conformance.judging import verdicts
+from muster_conformance.judging.results import Result
+from muster_conformance.judging.signatures import signatures_of, write_signatures
+from muster_conformance.power.mutants import Mutant, judge_fault, mutant_of, signature_of
+from muster_conformance.power.planting import Fault, faults
 from muster_tools import options
 from muster_tools.progress import progress_bar
 
@@ -18,44 +23,92 @@ from muster_tools.progress import progress_bar
 @click.command()
 @options.profile
 @click.option(
-    "-k", "text", default="", metavar="TEXT", help="Only faults with TEXT in their id, or of that requirement."
+    "-k", "keywords", multiple=True, metavar="TEXT", help="Only faults with TEXT in their id, or of that requirement."
 )
 @click.option("--list", "only_list", is_flag=True, help="Name the faults, and run nothing.")
-@click.option("--every-case", is_flag=True, help="Find every case that catches a fault, not just the first.")
+@click.option("--every-case", is_flag=True, help="Run all cases of a fault's profile, and see what is blamed first.")
+@click.option("--record", is_flag=True, help="Do that, and keep what each fault fails as its signature.")
 @click.option("--json", "json_file", type=options.OutputFile(), help="Write every result as JSON.")
 @click.option("-j", "--jobs", type=click.IntRange(1, 256), default=2, metavar="N", help="Try N faults at once.")
 def command(
-    only: tuple[str, ...], text: str, only_list: bool, every_case: bool, json_file: Path | None, jobs: int
+    only: tuple[str, ...],
+    keywords: tuple[str, ...],
+    only_list: bool,
+    every_case: bool,
+    record: bool,
+    json_file: Path | None,
+    jobs: int,
 ) -> None:
     """Plant faults in the reference, and check that the suite catches each."""
-    chosen = [fault for fault in faults(only) if text in fault.id or text.upper() == fault.requirement]
+    chosen = [fault for fault in faults(only) if is_selected(fault.id, [fault.requirement], keywords)]
     if not chosen:
         raise SuiteError("no fault is selected; `muster mutants --list` names them")
     if only_list:
         click.echo("\n".join(f"{fault.requirement:<7} {fault.id}: {fault.about}" for fault in chosen))
         return
 
-    cases, mutants, pool = load_cases(), [], ThreadPoolExecutor(jobs)
-    try:
-        with progress_bar(len(chosen)) as advance:
-            for mutant in pool.map(lambda fault: hunt(fault, cases, options.REFERENCE_ADAPTER, every_case), chosen):
-                mutants.append(mutant)
-                advance(1, mutant.id)
-    finally:
-        pool.shutdown(cancel_futures=True)  # an interrupt does not wait for the faults that are still queued
-
+    every_case = every_case or record
+    results = _judge_all(chosen, every_case, jobs)
+    if record:
+        _record(chosen, results)
+    mutants = [
+        mutant_of(fault, results[fault.id], signatures_of(_profile_of(fault)) if every_case else None)
+        for fault in chosen
+    ]
     if json_file:
         json_file.write_bytes(msgspec.json.format(msgspec.json.encode({"mutants": mutants})) + b"\n")
+    _print(mutants, every_case)
+    if any(not mutant.caught and not mutant.skipped for mutant in mutants):
+        sys.exit(verdicts.AT_FAULT)
+    if any(mutant.skipped for mutant in mutants):
+        sys.exit(verdicts.INCOMPLETE)
+
+
+def _profile_of(fault: Fault) -> str:
+    return requirements()[fault.requirement].profile
+
+
+def _judge_all(chosen: Sequence[Fault], every_case: bool, jobs: int) -> dict[str, list[Result]]:
+    cases, results, pool = load_cases(), {}, ThreadPoolExecutor(jobs)
+    try:
+        with progress_bar(len(chosen)) as advance:
+            runs = pool.map(lambda fault: judge_fault(fault, cases, options.REFERENCE_ADAPTER, every_case), chosen)
+            for fault, run in zip(chosen, runs, strict=True):
+                results[fault.id] = run
+                advance(1, fault.id)
+    finally:
+        pool.shutdown(cancel_futures=True)  # an interrupt does not wait for the faults that are still queued
+    return results
+
+
+def _record(chosen: Sequence[Fault], results: dict[str, list[Result]]) -> None:
+    """Replaces the signatures of the chosen faults, and drops those of faults that are gone."""
+    for profile in {_profile_of(fault) for fault in chosen}:
+        signatures = {signature.fault: signature for signature in signatures_of(profile)}
+        signatures |= {fault.id: signature_of(fault, results[fault.id]) for fault in chosen}
+        current = [fault for fault in faults() if _profile_of(fault) == profile and fault.id in signatures]
+        write_signatures(profile, [signatures[fault.id] for fault in current])
+    signatures_of.cache_clear()
+
+
+def _print(mutants: Sequence[Mutant], every_case: bool) -> None:
     width = max(len(mutant.id) for mutant in mutants)
     for mutant in mutants:
         click.echo(f"{mutant.requirement:<7} {mutant.id:<{width}}  {_verdict(mutant)}")
+        if mutant.unrelated:
+            click.echo(f"        also fails {', '.join(mutant.unrelated)}")
+        if every_case and mutant.caught and mutant.first_cause != mutant.requirement:
+            click.echo(f"        the first cause listed is {mutant.first_cause or 'the adapter'}")
     click.echo(f"{sum(mutant.caught for mutant in mutants)} of {len(mutants)} planted faults caught")
-    sys.exit(any(not mutant.caught and not mutant.skipped for mutant in mutants))
+    if every_case:
+        first = sum(mutant.first_cause == mutant.requirement for mutant in mutants)
+        if_new = sum(mutant.first_cause_if_new == mutant.requirement for mutant in mutants)
+        click.echo(f"{first} are the first cause listed, and {if_new} would be without their own signatures")
 
 
 def _verdict(mutant: Mutant) -> str:
     if mutant.caught:
         return f"{click.style('caught', fg='green')} by {', '.join(mutant.cases)}"
     if mutant.skipped:
-        return f"{click.style('skipped', fg='cyan')}: {mutant.skipped}"
+        return f"{click.style('NOT JUDGED', fg='yellow', bold=True)}: {mutant.skipped}"
     return f"{click.style('MISSED', fg='red', bold=True)}: {mutant.about}"

@@ -23,5 +23,5 @@ def command(name: str | None) -> None:
         raise SuiteError(f"there is no requirement or chapter {name!r}; `muster spec` lists the requirements")
     click.secho(requirement.heading, bold=True)
     click.echo(f"\n{requirement.text}\n\nFrom spec/{requirement.profile}.md. Its cases:")
-    for case in load_cases(text=requirement.id):
+    for case in load_cases(keywords=[requirement.id]):
         click.echo(f"  {case.id}")

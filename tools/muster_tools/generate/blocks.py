@@ -10,6 +10,7 @@ from muster.core.decisions import decision_table
 from muster.core.machines import Transition, machine
 from muster_conformance import profiles
 from muster_conformance.adapters import protocol
+from muster_conformance.catalogue.capabilities import capabilities_by_profile
 from muster_conformance.steps import STEPS
 
 
@@ -110,6 +111,15 @@ def _messages(profile: str) -> str:
     return "\n".join([*tables, _table(["Shape", "Fields"], shapes)] if shapes else tables)
 
 
+def _capabilities(profile: str) -> str:
+    kinds = {"control": "control", "part": "optional part"}
+    rows = []
+    for name, capability in capabilities_by_profile()[profile].items():
+        included = "".join(f" It includes `{other}`." for other in capability.includes)
+        rows.append([f"`{name}`", kinds[capability.kind], f"{capability.means}.{included}"])
+    return _table(["Capability", "Kind", "Declares that the port"], rows)
+
+
 def _steps(profile: str) -> str:
     profiles.load(profile, "steps")
     chosen = sorted((name, kind) for name, kind in STEPS.items() if name.rpartition(".")[0] == profile)
@@ -120,5 +130,6 @@ KINDS: dict[str, Callable[[str], str]] = {
     "machine": _machine,
     "decisions": _decisions,
     "messages": _messages,
+    "capabilities": _capabilities,
     "steps": _steps,
 }

@@ -1,6 +1,6 @@
 """The requests and callbacks of the dispatcher profile."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import field
 
@@ -58,6 +58,8 @@ class Patrol(Message):
 
 class ToolAnswer(Message):
     """And the other fields of the tool's answer."""
+
+    has_more_fields: ClassVar[bool] = True
 
     ok: bool
 

@@ -47,7 +47,7 @@ class Feed(Step):
     def run(self, scene: Scene) -> None:
         pieces = msgspec.convert(scene.fill(self.stream), list[Piece])
         pieces = [piece for piece in pieces for _ in range(piece.times)]
-        sample = _sample(scene) if any(piece.needs_sample for piece in pieces) else None
+        sample = scene.part(_sample) if any(piece.needs_sample for piece in pieces) else None
         frames = [piece.frame("W1", seq, sample) for seq, piece in enumerate(pieces)]
         data = b"".join(frames)
         cuts = _cuts(frames) if self.cuts is None else [sorted({cut for cut in self.cuts if 0 < cut < len(data)})]
@@ -101,7 +101,9 @@ class Write(Judged):
     def run(self, scene: Scene) -> None:
         message = scene.fill(self.message)
         if message is None:
-            message = json.loads(json.dumps(_sample(scene)).replace(compact(MARK), json.dumps(scene.fill(self.text))))
+            message = json.loads(
+                json.dumps(scene.part(_sample)).replace(compact(MARK), json.dumps(scene.fill(self.text)))
+            )
         limit = None
         if self.slack is not None:
             limit = len(b64decode(scene.request("frames.encode", {"message": message})["data"])) - 4 + self.slack
@@ -135,6 +137,7 @@ class CheckMemory(Step):
     within_mib: int | None = None
 
     def run(self, scene: Scene) -> None:
+        scene.need_shared_pids()
         status = Path(f"/proc/{scene.variables['main.pid']}/status")
         found = re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes()) if status.exists() else None
         if not found:

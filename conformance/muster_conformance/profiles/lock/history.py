@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from muster_conformance.adapters.protocol import UNSAVED
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.lock.tracing import Tracer
 from muster_conformance.scenes.scene import TABLE, Pending, Scene, describe
@@ -102,7 +103,7 @@ class History:
             self.fail(f"{acknowledged[0].writer} acknowledged the row {wid}, and it is lost", *acknowledged)
         if rows > 1:
             self.fail(f"the table has {rows} rows for {wid}", *writes)
-        if rows and all(write.refusal for write in writes):
+        if rows and all(write.refusal not in (None, UNSAVED) for write in writes):
             self.fail(f"adding {wid} was refused, and yet the table has that row", *writes)
         if not rows and any(write.refusal == "wid-taken" for write in writes):
             self.fail(f"{wid} was refused as taken, and the table has no such row", *writes)
@@ -113,7 +114,7 @@ class History:
             if write.result is not None and (other := first_with.setdefault(write.result["count"], write)) is not write:
                 count = write.result["count"]
                 self.fail(f"{other.writer} and {write.writer} both raised the counter to {count}", other, write)
-        unanswered = sum(write.pending.reply is None for write in writes)
+        unanswered = sum(write.pending.reply is None or write.refusal == UNSAVED for write in writes)
         if saved not in [str(len(first_with) + maybe) for maybe in range(unanswered + 1)]:
             self.fail(f"{len(first_with)} increments were acknowledged, and the counter is {saved}")
 

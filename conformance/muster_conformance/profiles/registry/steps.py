@@ -1,15 +1,30 @@
 """Looks at a table that a port has saved."""
 
 from collections import Counter
+from collections.abc import Set
 from typing import Any
+
+import msgspec
 
 from muster.core.registry import diagnosis, tokens
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster_conformance.errors import Mismatch
+from muster_conformance.scenes import pattern_checks
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes
+
+
+class _SavedRow(msgspec.Struct):
+    """What the pattern for a row sees."""
+
+    started_at: str
+    status: str
+    extra: str
+    words: list[str]
+    tokens: dict[str, str]
+    occurrences: dict[str, int]
 
 
 @step("registry.table")
@@ -22,6 +37,11 @@ class CheckTable(Step):
     lines: int | None = None
     keeps: list[str] = []
     path: str = "${path}"
+
+    def validate(self, given: Set[str]) -> None:
+        if given.isdisjoint({"rows", "lines", "keeps"}):
+            raise ValueError("it checks nothing; give it `rows`, `lines` or `keeps`")
+        pattern_checks.check(self.rows, dict[str, _SavedRow], "rows")
 
     def run(self, scene: Scene) -> None:
         data = scene.read(self.path) or b""
@@ -49,11 +69,6 @@ class CheckTable(Step):
 
 
 def _view(row: Row) -> dict[str, Any]:
-    return {
-        "started_at": row.started_at,
-        "status": str(row.status),
-        "extra": row.extra,
-        "words": [word for word in row.extra.replace("\t", " ").split(" ") if word],
-        "tokens": row.tokens,
-        "occurrences": dict(Counter(key for key, _ in tokens.pairs(row.extra))),
-    }
+    words = [word for word in row.extra.replace("\t", " ").split(" ") if word]
+    occurrences = Counter(key for key, _ in tokens.pairs(row.extra))
+    return msgspec.structs.asdict(_SavedRow(row.started_at, str(row.status), row.extra, words, row.tokens, occurrences))

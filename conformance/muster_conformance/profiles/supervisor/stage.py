@@ -108,6 +108,7 @@ class Stage:
         self._listener.setblocking(False)
 
     def command(self, name: str, is_agent: bool) -> list[str]:
+        self._scene.need_shared_pids()
         agent = self._scene.request("supervisor.agent")["command"] if is_agent else []
         self.actors.pop(name, None)
         puppet = str(Path(__file__).with_name("puppet.py"))

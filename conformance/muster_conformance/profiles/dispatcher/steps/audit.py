@@ -172,7 +172,9 @@ class _Auditor:
             now = self.after.rows[wid]
             if is_terminal(row.status):
                 self.require("DSP-22", row.status, now.status, f"the status of {wid}")
-                if row.get("notify") == "pending" and self.owner(row) != "other" and not before.was_told(wid):
+                # DSP-33: only a recipient that is a session is sent a receipt.
+                is_due = row.get("notify") == "pending" and row.get("report_to") == BOSS
+                if is_due and self.owner(row) != "other" and not before.was_told(wid):
                     self.memory.due.setdefault(wid, int(row.tokens["proc"]))
                 continue
             finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])

@@ -15,6 +15,15 @@ from muster_conformance.steps.polling import eventually
 from muster_conformance.text import show_bytes, show_value
 
 
+class _Answer(msgspec.Struct):
+    """What `expect` sees."""
+
+    status: int
+    headers: dict[str, str]
+    json: Any
+    refused: bool
+
+
 @step("dispatcher.http")
 class Exchange(Step):
     """Sends a `request`, such as `GET /health`, under `prefix` to 127.0.0.1 at the port in the variable `port`. The
@@ -29,6 +38,9 @@ class Exchange(Step):
     json: Any = None
     text: str | None = None
     expect: Any = msgspec.field(default_factory=lambda: {"status": 200, "json": {"ok": True}})
+
+    def expected_shape(self) -> Any:
+        return _Answer
 
     def run(self, scene: Scene) -> None:
         method, path = scene.fill(self.request).split(" ", 1)
@@ -52,7 +64,7 @@ class Exchange(Step):
         with suppress(ValueError, RecursionError):
             answer = json.loads(data)
         refused = status >= 400 or (isinstance(answer, dict) and answer.get("ok") is False)
-        scene.expect(self.expect, {"status": status, "headers": received, "json": answer, "refused": refused}, "answer")
+        scene.expect(self.expect, msgspec.structs.asdict(_Answer(status, received, answer, refused)), "answer")
 
 
 def _exchange(

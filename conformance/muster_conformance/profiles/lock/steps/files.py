@@ -4,12 +4,14 @@ import fcntl
 import os
 import stat
 import time
+from collections.abc import Set
 from contextlib import suppress
 from typing import Any, Literal
 
-from muster_conformance.errors import Mismatch, Skip
+from muster_conformance.errors import Mismatch, NotApplicable
 from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually
 
 LOCK = "${path}.lock"
@@ -28,6 +30,7 @@ class Hold(Step):
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
+        scene.need_shared_pids()
         path, draft = scene.path(self.path), scene.path("suite's draft")
         live = f"{os.getpid()}\t{time.time_ns() // 1_000_000}\t{os.urandom(8).hex()}\n"
         content = scene.content(live if self.content is None else self.content)
@@ -112,6 +115,10 @@ class Mode(Step):
     expect: Any = None
     path: str = "${path}"
 
+    def validate(self, given: Set[str]) -> None:
+        refuse_beside(given, "set", "expect")
+        super().validate(given)
+
     def run(self, scene: Scene) -> None:
         path = scene.path(self.path)
         mode = stat.S_IMODE(path.stat().st_mode)
@@ -138,5 +145,5 @@ class Chown(Step):
         try:
             os.chown(path, *_STRANGER)
         except OSError:
-            raise Skip("only root can give a file away") from None
+            raise NotApplicable("the system lets only root give a file away") from None
         scene.transcript.note(f"chown {_STRANGER[0]}:{_STRANGER[1]} {path}")

@@ -34,6 +34,7 @@ class Bystander(Step):
     identify: bool = False
 
     def run(self, scene: Scene) -> None:
+        scene.need_shared_pids()
         process = _headless(scene) if self.state == "headless" else scene.part(_bystander)
         if self.name:
             _rename(scene, process, self.name)

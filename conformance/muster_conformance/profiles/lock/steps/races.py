@@ -6,9 +6,10 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Literal
+from typing import ClassVar, Literal
 
 from muster.core.lock.holders import holder_of
+from muster_conformance.adapters.protocol import UNSAVED
 from muster_conformance.errors import Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write
 from muster_conformance.profiles.lock.steps.files import LOCK, backdate
@@ -33,6 +34,8 @@ class Race(Step):
     kills: int = 0
     pauses: int = 0
     reader: bool = False
+
+    is_race: ClassVar[bool] = True
 
     def run(self, scene: Scene) -> None:
         names = [MAIN, *(f"P{number}" for number in range(2, self.writers + 1))]
@@ -66,8 +69,8 @@ class Race(Step):
                     history.finish(oldest)
             for write in [write for write in flying.values() if write.is_over]:
                 history.finish(flying.pop(write.writer))
-                timeouts = timeouts + 1 if write.refusal == "lock-timeout" else 0
-                if write.refusal not in (None, "lock-timeout", "wid-taken"):
+                timeouts = timeouts + 1 if write.refusal in ("lock-timeout", UNSAVED) else 0
+                if write.refusal not in (None, "lock-timeout", UNSAVED, "wid-taken"):
                     history.judge()
                     history.fail(f"in a race, {write.writer} answered with {describe(write.pending.reply)}", write)
 
@@ -86,11 +89,14 @@ class JudgeHistory(Step):
     def run(self, scene: Scene) -> None:
         history = scene.part(History)
         history.judge()
+        all_timed_out = all(write.refusal in ("lock-timeout", UNSAVED) for write in history.writes)
         backdate(scene)
         last = history.begin(MAIN, ADD, "last", _TIMEOUT_MS)
         history.judge()
-        if last.refusal and scene.declares("lock-file"):
+        if last.refusal and scene.declares("lock-name"):
             history.fail(f"with no other writer at work, a write met {describe(last.pending.reply)}", last)
+        if all_timed_out:
+            raise Skip("a write has to get the lock, and each of this case's timed out")
 
 
 def _holder(scene: Scene) -> str | None:

@@ -1,0 +1,67 @@
+"""The sentences that every report shares, so that all of them say the same."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from muster_conformance.catalogue.capabilities import unknown_names
+from muster_conformance.judging.results import Cause, Result, Run
+from muster_conformance.judging.verdicts import Gap, gaps_of, leaves_a_gap
+from muster_conformance.text import visible
+
+LABELS = "passed", "failed", "error", "xpassed", "warned", "xfailed", "skipped", "not applicable"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def tally(results: Iterable[Result]) -> dict[str, int]:
+    counts = Counter(result.label for result in results)
+    return {label: counts[label] for label in LABELS if counts[label]}
+
+
+def tally_text(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in counts.items())
+
+
+def cost(cause: Cause) -> str:
+    return cause.harm or "adapter"
+
+
+def description(cause: Cause) -> str:
+    """What goes wrong, when, and on what evidence."""
+    facts = [cause.requirement, counted(len(cause.cases), "case")]
+    if not cause.own_use:
+        facts.append("only beside a hand edit or another writer")
+    text = f"{cause.symptom.rstrip('.')} ({', '.join(filter(None, facts))})."
+    if cause.slip:
+        lead = "It may be the adapter's slip" if cause.harm else "It is the adapter's slip"
+        text += f" {lead}: {cause.slip.rstrip('.')}."
+    return visible(text)
+
+
+def gap_text(gap: Gap) -> str:
+    names = ", ".join(gap.requirements)
+    level = "" if gap.is_binding else ", which no verdict rests on"
+    return f"not judged: {names} ({counted(gap.cases, 'case')}{level}): {gap.reason}"
+
+
+def gap_texts(run: Run) -> list[str]:
+    return [] if run.obstacles else [gap_text(gap) for gap in gaps_of(run.cases, run.strict)]
+
+
+def remarks(run: Run) -> Iterator[str]:
+    """What a reader has to know so as not to take a verdict, or the exit status, for more than it is."""
+    if not run.whole:
+        yield "The verdicts hold for the selected cases only."
+    for name in unknown_names(run.adapter) if not run.obstacles else ():
+        yield f"The adapter declares {visible(repr(name))}, which the spec does not know."
+    if any(result.excused in ("failed", "error") for result in run.cases):
+        yield "The failures in the list of known failures do not fail the run."
+    gaps = [result for result in run.cases if leaves_a_gap(result, run.strict)]
+    if run.obstacles or not gaps:
+        return
+    if all(result.excused for result in gaps):
+        yield "What was not judged is accepted, and does not fail the run."
+    else:
+        yield "To accept what was not judged, use --allow-incomplete, or record it with --write-known-failures."
