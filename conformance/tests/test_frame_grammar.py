@@ -11,18 +11,20 @@ from hypothesis.extra.lark import from_lark
 
 from muster.core.frames import codec
 from muster.core.frames.envelope import TYPES
+from muster_conformance.fuzz.draw import Draw
 from muster_conformance.profiles.frames.fuzz import inputs
 from muster_conformance.profiles.frames.fuzz.oracle import judge_body
 
 KEYS = "version type worker_id request_id seq payload target_request_id approval_id feedback plan kind data".split()  # noqa: SIM905
 
-messages = inputs.sentences("message")
-values = inputs.sentences("body")
+draws = st.randoms(use_true_random=False).map(Draw)
+messages = st.builds(inputs.sentence, st.just("message"), draws)
+values = st.builds(inputs.sentence, st.just("body"), draws)
 
 
 def parses(rule, body):
     try:
-        inputs.grammar().parse(body.decode(), start=rule)
+        inputs.GRAMMAR.parse(body.decode(), start=rule)
     except (UnicodeError, lark.UnexpectedInput):
         return False
     return True
@@ -63,7 +65,7 @@ def test_the_decoder_agrees_with_the_grammar(body):
 
 
 @settings(max_examples=40)
-@given(from_lark(inputs.grammar(), start="message").map(str.encode))
+@given(from_lark(inputs.GRAMMAR, start="message").map(str.encode))
 def test_the_encoder_writes_what_the_grammar_gave(body):
     assume(not judge_body(body)[0].free and parses("message", as_the_grammar_writes_it(body)))
     written = codec.encode(json.loads(body))[4:]
@@ -72,7 +74,7 @@ def test_the_encoder_writes_what_the_grammar_gave(body):
 
 
 def test_the_grammar_has_the_librarys_types():
-    literals = {terminal.pattern.value for terminal in inputs.grammar().terminals if terminal.pattern.type == "str"}
+    literals = {terminal.pattern.value for terminal in inputs.GRAMMAR.terminals if terminal.pattern.type == "str"}
     assert {json.loads(text) for text in literals if text[0] == text[-1] == '"'} == TYPES.keys()
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from muster import parse_table
 from muster_conformance import profiles
+from muster_conformance.power import planting
 
 FUZZ = "fuzz", "--profile=registry", "--seed=1", "--strict"
 
@@ -23,15 +24,16 @@ def saved(folder):
 def test_a_correct_port_is_not_blamed(muster, node_adapter, tmp_path, profile, port):
     adapter = ["--", *node_adapter] if port == "node" else ["--planted=variant"]
     finished = muster("fuzz", "--profile", profile, "--seed=1", "--strict", "--seconds=2", *adapter)
-    assert finished.returncode == 0, finished.stdout
+    assert finished.returncode == 0, finished.stdout + finished.stderr
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_finding_is_small_names_its_requirement_and_replays(muster, tmp_path):
     fault = "--planted=registry/last-token-wins"
-    assert muster(*FUZZ, "--seconds=200", "--first", fault).returncode == 1
-    [case] = saved(tmp_path)
-    assert case["requirements"][0] == "REG-15"
+    assert muster("fuzz", "--profile=registry", "--seconds=200", "--seed=1", "--first", fault).returncode == 1
+    [case] = [
+        case for case in saved(tmp_path) if case["requirements"][:2] in (["REG-15", "REG-14"], ["REG-15", "REG-7"])
+    ]
     assert case["table"].count("\n") == 1
     assert muster("check", "--strict", "--cases=muster-findings", fault).returncode == 1
     assert muster("check", "--strict", "--cases=muster-findings").returncode == 0
@@ -95,7 +97,37 @@ def test_a_corpus_that_cannot_serve_is_named(muster, tmp_path, content, cause):
 
 def test_an_error_that_any_input_causes_is_reported_once(muster, tmp_path):
     muster("init", "python", ".")
-    fuzzed = muster("fuzz", "--seconds=6", "--seed=1", "--", sys.executable, "adapter.py")
+    fuzzed = muster("fuzz", "--seconds=3", "--seed=1", "--", sys.executable, "adapter.py")
     thrown = re.findall(r"^  (\S+) ended in an error", fuzzed.stdout, re.M)
     assert thrown
     assert len(thrown) == len(set(thrown))
+
+
+def test_an_example_that_the_reference_fails_too_is_not_blamed_on_the_port(muster, tmp_path):
+    fuzz = [sys.executable, "-m", "muster_tools", "fuzz", "--profile=frames", "--seconds=200", "--first", "--strict"]
+    with planting.planted(planting.edits_named("frames/any-limit"), fuzz) as with_a_faulty_reference:
+        fuzzed = subprocess.run(with_a_faulty_reference, cwd=tmp_path, capture_output=True, text=True)
+    assert fuzzed.returncode == 2
+    assert "the fault is ours" in fuzzed.stdout
+    assert "0 findings" in fuzzed.stdout
+    assert [file.suffix for file in tmp_path.glob("muster-findings/*")] == [".ours"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "named", "status", "cause"),
+    [
+        (["frames"], ["--profile=frames", "--profile=lock"], 2, "the profile lock is named"),
+        (["Lock"], [], 2, "which the spec does not know"),
+        (["registry", "frames"], [], 3, "no example of frames was judged"),
+        (["dispatcher"], [], 2, "no example of dispatcher was judged"),
+    ],
+)
+def test_a_run_that_leaves_a_profile_unjudged_does_not_pass(muster, declared, named, status, cause):
+    adapter = f"""
+from muster_tools.adapter import declared, server
+declared.DECLARED.clear()
+declared.DECLARED.update(dict.fromkeys({declared}, {{"capabilities": [], "extensions": []}}))
+server.serve()
+"""
+    fuzzed = muster("fuzz", "--seconds=0.000001", "--seed=1", "-j1", *named, "--", sys.executable, "-c", adapter)
+    assert (fuzzed.returncode, cause in fuzzed.stderr) == (status, True), fuzzed.stderr

@@ -1,1 +1,1 @@
-"""The fuzzer. A profile's `fuzz` says what to generate, and `search` finds and shrinks failures."""
+"""The fuzzer: a profile's models write cases from drawn choices, and the search plays them and shrinks failures."""

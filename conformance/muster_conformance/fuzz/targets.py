@@ -1,11 +1,17 @@
 """What a profile's `fuzz` provides: a function `targets(setting) -> list[Target]`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from random import Random
 from typing import Any, NamedTuple, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
-from muster_conformance.adapters.protocol import Greeting
+from muster_conformance.fuzz import model
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.fuzz.drawing import explore
+from muster_conformance.fuzz.model import Setting as Setting
+from muster_conformance.steps import parse_step
 
 T = TypeVar("T")
 # The name of a method of a model, then its arguments.
@@ -61,11 +67,25 @@ def without_each(items: Sequence[T]) -> Iterator[list[T]]:
             yield [*items[:start], *items[start + size :]]
 
 
-class Setting(NamedTuple):
-    """`corpus` holds lines of the user's own tables."""
+def models_of(module: Any, setting: Setting) -> list[type[model.Model]]:
+    """Wraps the targets of a profile that has no models yet. Their findings do not shrink."""
 
-    greeting: Greeting
-    corpus: list[bytes]
+    def wrap(target: Target) -> type[model.Model]:
+        drawn: list[Example] = []
+        numbers = count()
 
-    def has(self, name: str) -> bool:
-        return self.greeting.declares(name)
+        def run(self: model.Model, draw: Draw) -> None:
+            given = draw.below(1 << 40) if isinstance(draw._source, Random) else 0
+            if given:
+                draw.made.numbers[-1] = (number := next(numbers)) + (1 << 40)
+                while len(drawn) <= number:
+                    explore(target.examples, lambda each: bool(drawn.append(each)), target.batch, str(given))  # type: ignore[func-returns-value]
+            elif (number := draw.below(1 << 41) - (1 << 40)) < 0 or number >= len(drawn):
+                return
+            self.table = drawn[number].table
+            self.checks += [model.Check(parse_step(check.step), *check[1:]) for check in drawn[number].checks]
+
+        members = {"rule": target.rule, "share": target.share, "independent": target.independent, "run": run}
+        return type(target.name, (model.Model,), members)
+
+    return [wrap(target) for target in module.targets(setting)]

@@ -50,6 +50,7 @@ def _lines(step: dict[str, Any]) -> list[str]:
 def from_table(file: Path) -> Fixture:
     """Golden cases for a user's own table. They ask only what the spec fixes, so any correct port passes."""
     from muster_conformance.fuzz.corpus import read_sample
+    from muster_conformance.fuzz.model import as_fixture
     from muster_conformance.profiles.registry.fuzz.reading import Reading
 
     data = read_sample(file).to_bytes()
@@ -57,13 +58,13 @@ def from_table(file: Path) -> Fixture:
     groups: dict[tuple[str, ...], Case] = {}
     for check in reading.checks():
         assert check.rule
-        if reading.has_optional_lines and check.step["do"] == "registry.read":
+        if reading.has_optional_lines and check.step.do == "registry.read":
             continue  # the reference's own listing is only one of those allowed
         cited = [check.rule, *sorted(set(check.features) - {check.rule})]
         name = f"registry/golden/{re.sub('[^A-Za-z0-9_.-]', '_', file.stem)}/{check.rule}"
         empty = Case(id=name, requirements=cited, needs=list(check.needs), golden=True, steps=[])
         case = groups.setdefault((check.rule,), empty)
         case.requirements = list(dict.fromkeys(case.requirements + cited))
-        case.steps.append(check.step)
+        case.steps.append(as_fixture(check.step))
     setup = [{"do": "write", "files": {"registry.tsv": literal(data)}}]
     return Fixture(format=1, about=f"Recorded from {file.name}.", setup=setup, cases=list(groups.values()))

@@ -9,9 +9,10 @@ from pathlib import Path
 import click
 
 from muster_conformance.adapters.launcher import Launcher
-from muster_conformance.catalogue.cases import Case, Fixture, write_fixture
+from muster_conformance.catalogue.cases import Fixture, write_fixture
+from muster_conformance.errors import SuiteError
 from muster_conformance.judging.judge import Judge
-from muster_conformance.judging.results import FAILING, Result
+from muster_conformance.judging.results import FAILING
 from muster_conformance.reports.terminal import explain
 from muster_conformance.text import visible
 from muster_tools import options
@@ -53,6 +54,15 @@ from muster_tools.progress import progress_bar
     metavar="N",
     help="How many tables to --write.",
 )
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 256),
+    default=2,
+    show_default=True,
+    metavar="N",
+    help="Run N adapters at once.",
+)
 @options.timeout
 @options.planted
 @options.adapter
@@ -66,30 +76,36 @@ def command(
     out: Path,
     write: Path | None,
     count: int,
+    jobs: int,
     timeout: float,
     planted: str | None,
     adapter: tuple[str, ...],
 ) -> None:
     """Search for inputs on which a port breaks the spec, and shrink each to a fixture."""
     from muster_conformance.fuzz.corpus import read_corpus
-    from muster_conformance.fuzz.search import Search
+    from muster_conformance.fuzz.run import Fuzzer, Report
 
     lines, seed = read_corpus(corpus), random.randrange(10**9) if seed is None else seed
     if write:
         from muster_conformance.profiles.registry.fuzz.samples import write_samples
 
-        click.echo(f"wrote {write_samples(write, count, seed, lines)} tables to {write}, with seed {seed}")
+        write_samples(write, count, seed, lines)
+        click.echo(f"wrote {count} tables to {write}, with seed {seed}")
         return
 
-    findings: list[Result] = []
+    reports: list[Report] = []
 
-    def keep(case: Case, result: Result) -> bool:
-        file = out / f"{case.id.replace('/', '-')}.json"
+    def keep(report: Report) -> bool:
+        case, result, is_ours = report
+        reports.append(report)
+        # `check --cases` reads a folder's *.json, and must not blame a port for a fault of ours.
+        file = out / (case.id.replace("/", "-") + (".ours" if is_ours else ".json"))
         out.mkdir(parents=True, exist_ok=True)
         write_fixture(file, Fixture(format=1, about=f"Found by the fuzzer, with seed {seed}.", cases=[case]))
-        findings.append(result)
-        words = ["muster", "check", "--cases", str(file), *options.as_given(strict, planted, adapter)]
-        result.repeat = visible(shlex.join(words))
+        judged = ["--strict"] if is_ours else options.as_given(strict, planted, adapter)
+        result.repeat = visible(shlex.join(["muster", "check", "--cases", str(file), *judged]))
+        if is_ours:
+            click.echo(f"The reference fails this example too, so the fault is ours. Please report it, with {file}.")
         click.echo(explain(result) + "\n")
         return not (first and result.outcome in FAILING)
 
@@ -99,18 +115,27 @@ def command(
         Judge(launcher, strict) as judge,
         progress_bar(seconds) as advance,
     ):
-        search, shown_at = Search(judge, only, lines, seed), time.monotonic()
+        fuzzer, shown_at = Fuzzer(judge, options.REFERENCE_ADAPTER, only, lines, strict), time.monotonic()
 
-        def show() -> None:
+        def show(activity: str) -> None:
             nonlocal shown_at
             now = time.monotonic()
-            advance(now - shown_at, f"{search.examples:,} examples, {len(findings)} found, {search.activity}")
+            advance(now - shown_at, f"{fuzzer.examples.total():,} examples, {len(reports)} found, {activity}")
             shown_at = now
 
         try:
-            search.run(seconds, show, keep)
+            fuzzer.run(seconds, seed, jobs, show, keep)
         finally:
-            saved = f", saved in {out}" if findings else ""
-            found = f"{len(findings)} finding{'s' * (len(findings) != 1)}{saved}"
-            click.echo(f"{visible(judge.greeting.name)}: {search.examples:,} examples with seed {seed}; {found}")
-    sys.exit(any(result.outcome in FAILING for result in findings))
+            findings = [report.result for report in reports if not report.is_ours]
+            found = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
+            tried = f"{fuzzer.examples.total():,} examples with seed {seed}"
+            click.echo(f"{visible(judge.greeting.name)}: {tried}; {found}" + (f", saved in {out}" if findings else ""))
+
+    if any(result.outcome in FAILING for result in findings):
+        sys.exit(1)
+    if len(findings) < len(reports):
+        raise SuiteError("the reference failed an example too: that fault is ours, and says nothing of the port")
+    if unjudged := [profile for profile, examples in fuzzer.examples.items() if not examples]:
+        advice = "give it more --seconds, or see what `muster check` skips"
+        click.echo(f"muster: no example of {' or '.join(unjudged)} was judged; {advice}", err=True)
+        sys.exit(3 if fuzzer.examples.total() else 2)

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from muster.core.connection import Connection, Side
 from muster.core.frames.codec import HEADER, is_portable
 from muster.core.frames.envelope import TYPES, validate
-from muster.core.refusal import Refusal
+from muster.core.refusal import Code, Refusal
 
 _RULES = {
-    "invalid-message": "FRM-14",
-    "wrong-version": "FRM-15",
-    "unknown-type": "FRM-16",
-    "invalid-payload": "FRM-17",
-    "wrong-worker": "FRM-20",
-    "wrong-direction": "FRM-21",
-    "wrong-sequence": "FRM-22",
+    Code.INVALID_MESSAGE: "FRM-14",
+    Code.WRONG_VERSION: "FRM-15",
+    Code.UNKNOWN_TYPE: "FRM-16",
+    Code.INVALID_PAYLOAD: "FRM-17",
+    Code.WRONG_WORKER: "FRM-20",
+    Code.WRONG_DIRECTION: "FRM-21",
+    Code.WRONG_SEQUENCE: "FRM-22",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -30,7 +30,7 @@ class Judgement(NamedTuple):
 
 
 def judge_body(body: bytes) -> tuple[Judgement, Any]:
-    """The first two layers, and the value if there is one. The standard library reads it, and not the reference."""
+    """Judges a body as UTF-8 JSON, and gives its value. The standard library reads it, and not the reference."""
     oddities: set[str] = set()
 
     def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -55,29 +55,27 @@ def judge_body(body: bytes) -> tuple[Judgement, Any]:
     return Judgement("FRM-8"), value
 
 
-class Receiver:
-    """Judges the bodies of one connection in turn."""
+def judge_message(side: Side, good: list[bytes], body: bytes) -> Judgement:
+    """Judges the body that one side of W1's connection receives after the good ones."""
+    judgement, value = judge_body(body)
+    if judgement.codes or judgement.free:
+        return judgement
+    numbers = [value.get(key) for key in ("version", "seq")] if isinstance(value, dict) else []
+    if any(isinstance(number, float) and number.is_integer() for number in numbers):
+        return Judgement("FRM-14", free=True)
+    connection = Connection("W1", side)
+    connection.feed(b"".join(HEADER.pack(len(each)) + each for each in (*good, body)))
+    if (failure := connection.failure) is None:
+        return Judgement("FRM-17")
+    # Of several faults any may be named, and which others a broken message has is anybody's guess.
+    if failure.code == Code.UNKNOWN_TYPE and any(_fits(value | {"type": name}, len(good)) for name in TYPES):
+        return Judgement(_RULES[failure.code], (failure.code,))
+    return Judgement(_RULES[failure.code], tuple(_RULES))
 
-    def __init__(self, side: Side) -> None:
-        self._connection = Connection("W1", side)
 
-    def judge(self, body: bytes) -> Judgement:
-        judgement, value = judge_body(body)
-        if judgement.codes or judgement.free:
-            return judgement
-        numbers = [value.get(key) for key in ("version", "seq")] if isinstance(value, dict) else []
-        if any(isinstance(number, float) and number.is_integer() for number in numbers):
-            return Judgement("FRM-14", free=True)
-        self._connection.feed(HEADER.pack(len(body)) + body)
-        if (failure := self._connection.failure) is None:
-            return Judgement("FRM-17")
-        # Of several faults any may be named, and which others a broken message has is anybody's guess.
-        is_only_fault = failure.code == "unknown-type" and any(self._fits(value | {"type": name}) for name in TYPES)
-        return Judgement(_RULES[failure.code], (failure.code,) if is_only_fault else tuple(_RULES))
-
-    def _fits(self, value: Any) -> bool:
-        try:
-            message = validate(value)
-        except Refusal:
-            return False
-        return message.worker_id == "W1" and message.seq == self._connection.received
+def _fits(value: Any, seq: int) -> bool:
+    try:
+        message = validate(value)
+    except Refusal:
+        return False
+    return message.worker_id == "W1" and message.seq == seq

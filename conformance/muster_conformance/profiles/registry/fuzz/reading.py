@@ -17,7 +17,10 @@ from muster.core.registry.ownership import Process, own_rows, owner_of
 from muster.core.registry.row import Row, is_utf8
 from muster.core.registry.summary import summarise
 from muster.core.registry.table import Table
-from muster_conformance.fuzz.targets import Check
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.fuzz.model import PATH, Check, Model, request
+from muster_conformance.profiles.registry.fuzz import inputs
+from muster_conformance.profiles.registry.messages import Find, Read, ReadNumbers, Summarise
 from muster_conformance.scenes.templates import literal
 
 _PLAIN_STATUSES = ("RUNNING", "DONE", "FAILED")
@@ -28,6 +31,19 @@ _ODD_LINE_END = re.compile("[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
 _DOUBTFUL_OWNER = re.compile(rb"(?:proc|pid)=[+0][0-9]|inst=")
 _MOST_OPTIONAL_LINES = 3
 _MOST_ROWS_LOOKED_UP = 50
+
+
+class Tables(Model):
+    """Every question that the chapter answers about one table."""
+
+    rule = "REG-6"
+    share = 2
+    independent = True
+
+    def run(self, draw: Draw) -> None:
+        data = inputs.table(draw, self.setting.corpus)
+        self.table = literal(data)
+        self.checks += Reading(data).checks()
 
 
 class Reading:
@@ -44,20 +60,19 @@ class Reading:
     def checks(self) -> Iterator[Check]:
         rows = self.table.rows
         keys = sorted({key for row in rows for key, _ in tokens.pairs(row.extra) if _KEY.fullmatch(key)} | {"pid"})
-        yield Check(_step("read", {}, {"rows": self._listing([])}), "REG-7", self.line_features)
-        yield Check(_step("read", {"keys": keys}, {"rows": self._listing(keys)}), "REG-14", self.features)
+        yield Check(request(Read(path=PATH), expect={"rows": self._listing([])}), "REG-7", self.line_features)
+        yield Check(request(Read(path=PATH, keys=keys), expect={"rows": self._listing(keys)}), "REG-14", self.features)
 
         last_rows = {row.wid: row for row in rows if row.wid not in self.doubtful_wids}
         for wid, row in list(last_rows.items())[:_MOST_ROWS_LOOKED_UP]:
-            args = {"wid": literal(wid)}
-            yield Check(_step("find", args | {"keys": keys}, {"row": view(row, keys)}), "REG-7", self.features)
+            find, numbers = Find(path=PATH, wid=literal(wid), keys=keys), ReadNumbers(path=PATH, wid=literal(wid))
+            yield Check(request(find, expect={"row": view(row, keys)}), "REG-7", self.features)
             retries = parse_count(row.get("retries"))
-            yield Check(
-                _step("numbers", args, {"retries": retries}), "REG-20" if retries is None else "REG-19", self.features
-            )
+            rule = "REG-20" if retries is None else "REG-19"
+            yield Check(request(numbers, expect={"retries": retries}), rule, self.features)
             if self.owners_are_certain:
                 owner = owner_of(row)
-                yield Check(_step("numbers", args, {"owner": owner and owner.pid}), _owner_rule(row), self.features)
+                yield Check(request(numbers, expect={"owner": owner and owner.pid}), _owner_rule(row), self.features)
 
         if self.owners_are_certain and "REG-13" not in self.features and all(is_utf8(line) for line, _ in self.lines):
             claimed = (
@@ -68,15 +83,16 @@ class Reading:
 
     def _summary(self, pid: int) -> Iterator[Check]:
         summary = summarise(own_rows(self.table, Process(pid)))
+        asking = Summarise(path=PATH, pid=pid)
         counts = {
             "by_status": {name: summary.by_status[name] for name in _PLAIN_STATUSES},
             "by_state": summary.by_state,
         }
-        yield Check(_step("summary", {"pid": pid}, {"total": summary.total}), "REG-27", self.features, ["pid"])
-        yield Check(_step("summary", {"pid": pid}, counts), "REG-28", self.features, ["pid"])
+        yield Check(request(asking, expect={"total": summary.total}), "REG-27", self.features, ["pid"])
+        yield Check(request(asking, expect=counts), "REG-28", self.features, ["pid"])
 
     def _listing(self, keys: list[str]) -> Any:
-        """The rows, with or without each line that a port may show."""
+        """Gives the pattern for the rows, with or without each line that a port may show."""
         choices: list[list[Any]] = []
         for line, row in self.lines:
             if row:
@@ -139,7 +155,7 @@ def _owner_rule(row: Row) -> str:
 
 
 def _optional_view(line: bytes) -> dict[str, str] | None:
-    """The pattern for an unreadable line that a port may still show (REG-6)."""
+    """Gives the pattern for an unreadable line that a port may still show (REG-6)."""
     columns = [column.strip(b" ") for column in line.split(b"\t", 3)]
     if len(columns) < 3 or not columns[0] or not columns[1]:
         return None
@@ -150,7 +166,3 @@ def view(row: Row, keys: list[str]) -> dict[str, Any]:
     shown: dict[str, Any] = {"wid": literal(row.wid), "started_at": literal(row.started_at), "status": str(row.status)}
     values = {key: value and literal(value) for key in keys for value in [row.get(key)]}
     return shown | {"tokens": values} if keys else shown
-
-
-def _step(op: str, args: dict[str, Any], expect: dict[str, Any]) -> dict[str, Any]:
-    return {"do": f"registry.{op}", "args": args, "expect": expect}

@@ -1,35 +1,26 @@
 """Writes generated tables with their expected results, for other people's fuzzers and tests."""
 
 import json
-from itertools import count
 from pathlib import Path
+from random import Random
 
 from muster.core.registry.diagnosis import is_blank
-from muster_conformance.fuzz.drawing import Enough, explore
+from muster_conformance.fuzz.draw import Draw
 from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading
 
 
-def write_samples(folder: Path, wanted: int, seed: int, corpus: list[bytes]) -> int:
+def write_samples(folder: Path, wanted: int, seed: int, corpus: list[bytes]) -> None:
     """Writes `wanted` different tables. Their names hold the seed, so other runs' files are safe."""
     folder.mkdir(parents=True, exist_ok=True)
     seen: set[bytes] = set()
-
-    def write(data: bytes) -> bool:
-        if data not in seen:
+    random = Random(seed)
+    while len(seen) < wanted:
+        if (data := inputs.table(Draw(random), corpus)) not in seen:
             seen.add(data)
             file = folder / f"{seed}-{len(seen):06}.tsv"
             file.write_bytes(data)
             file.with_suffix(".json").write_text(json.dumps(_expected(Reading(data)), indent=1) + "\n")
-        if len(seen) == wanted:
-            raise Enough
-        return False
-
-    for batch in count():
-        if len(seen) == wanted:
-            break
-        explore(inputs.tables(corpus), write, 500, f"{seed} samples {batch}")
-    return len(seen)
 
 
 def _expected(reading: Reading) -> dict[str, object]:
