@@ -26,8 +26,9 @@ def test_a_failure_shows_the_requirement_the_input_and_a_command_that_repeats_it
     assert failed.returncode == 1
     for part in "REG-18 (MUST)", "RUNNING⇥proc=0", "result.owner: expected nothing, got 0":
         assert part in failed.stdout
-    [repeat] = [line.split() for line in failed.stdout.splitlines() if "muster check" in line]
-    assert "1 failed in" in muster(*repeat[1:]).stdout
+    *_, heading, cause = failed.stdout.splitlines()
+    assert (heading, cause[:17]) == ("What to fix first:", " 1. wrong verdict")
+    assert "1 failed in" in muster(*cause.partition("  muster ")[2].split()).stdout
 
 
 def test_a_should_warns_unless_strict(muster):
@@ -66,7 +67,7 @@ def test_a_list_that_is_not_true_fails_the_run(check, line, status, complaint):
 
 
 def test_a_listed_case_that_passes_comes_with_the_command_that_mends_the_list(check, muster, tmp_path):
-    [mend] = [line.split() for line in check(known=f"{OWNER}/*\n").stdout.splitlines() if "muster check" in line]
+    [mend] = [line.split()[4:] for line in check(known=f"{OWNER}/*\n").stdout.splitlines() if "muster check" in line]
     assert "wrote known.txt, which had 1 entries and has 2" in muster(*mend[1:]).stdout
 
 
@@ -116,6 +117,19 @@ def test_junit_and_json_tell_the_same_story(check, tmp_path):
         ({"steps": [{"do": "registry.read", "expect": {"rows": "${rows}"}}]}, "${rows} is not a variable"),
         ({"steps": [{"do": "file", "expect": {"$regex": "("}}], "table": ""}, "unterminated"),
         ({"steps": [{"do": "write", "files": {"../outside": ""}}]}, "leaves the case's folder"),
+        ({"steps": [{"do": "registry.read", "begin": "r", "expect": {}}]}, "step 1 (registry.read): `expect` would be"),
+        ({"steps": [{"do": "registry.read", "refused": ["frozen"], "expect": {"rows": []}}]}, "would be ignored"),
+        ({"steps": [{"do": "registry.read", "refused": ["frozn"]}]}, "no chapter has the code 'frozn'"),
+        ({"steps": [{"do": "registry.read", "expect": {"rows": [{"state": None}]}}]}, "no field 'state'"),
+        ({"steps": [{"do": "registry.table", "rows": {"W1": {"token": None}}}]}, "no field 'token'"),
+        ({"steps": [{"do": "registry.table"}]}, "checks nothing"),
+        ({"steps": [{"do": "calls", "ops": ["engine.trun"], "expect": []}]}, "'engine.trun' is not a callback"),
+        ({"steps": [{"do": "script", "op": "engine.turn", "when": {"txt": "a"}}]}, "no field 'txt'"),
+        ({"steps": [{"do": "file", "expect": {"$between": 5}}]}, "$between takes [low, high]"),
+        ({"steps": [{"do": "file", "expect": {"$not": {"$anny": [1]}}}]}, "$anny is not one of"),
+        ({"steps": [{"do": "file", "expect": {"$not": "a", "$regex": "b"}}]}, "the only key"),
+        ({"steps": [{"do": "registry.find", "args": {"wid": 7}}]}, "Expected `str`, got `int`"),
+        ({"needs": ["clokc"]}, "no capability or extension"),
     ],
 )
 def test_a_malformed_fixture_is_named_and_blames_no_port(muster, tmp_path, case, complaint):

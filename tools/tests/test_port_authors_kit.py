@@ -79,7 +79,7 @@ def test_a_misspelt_capability_is_pointed_out(muster, tmp_path):
     adapter = tmp_path / "port/adapter.py"
     adapter.write_text(adapter.read_text().replace('["pid", "clock"]', '["pid", "zone"]'))
     checked = muster("check", "--profile=registry", "-k", "REG-22", "--", sys.executable, adapter)
-    assert "declares 'zone', which the spec does not know" in checked.stdout
+    assert "declares 'zone', which the spec does not know" in checked.stderr
 
 
 def test_the_plugin_costs_other_projects_nothing(tmp_path):
@@ -107,7 +107,7 @@ def test_the_actions_script_judges_a_port_and_writes_every_report(muster, root, 
     env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=tmp_path, env=ENV | env, check=True)
     assert sorted(os.listdir(tmp_path / "muster-reports")) == ["muster.html", "muster.json", "muster.xml"]
-    assert "<code>my port</code> passes" in (tmp_path / "summary.md").read_text()
+    assert "<code>my port</code>: fails" in (tmp_path / "summary.md").read_text()
 
 
 def test_the_hook_lints_tables_and_no_other_file(root, tmp_path):

@@ -27,8 +27,15 @@ def leaves_a_gap(result: Result, strict: bool) -> bool:
     return result.is_unjudged and (strict or not is_advisory(result.requirements))
 
 
+def _breaks_a_rule(result: Result, strict: bool) -> bool:
+    outcome = result.excused or result.outcome
+    if outcome == "xfailed":  # a stored run need not say what was excused
+        return strict or not is_advisory(result.requirements)
+    return outcome in ("failed", "error")
+
+
 def verdict_of(results: Sequence[Result], strict: bool) -> Verdict:
-    if any((result.excused or result.outcome) in ("failed", "error") for result in results):
+    if any(_breaks_a_rule(result, strict) for result in results):
         return "fails"
     nothing_ran = all(result.outcome == "skipped" for result in results)
     if nothing_ran or any(leaves_a_gap(result, strict) for result in results):

@@ -7,7 +7,7 @@ import msgspec
 
 from muster.core.refusal import Code
 from muster_conformance import profiles
-from muster_conformance.adapters.protocol import IGNORED, UNSAVED, is_refusal_among, operation
+from muster_conformance.adapters.protocol import IGNORED, UNSAVED, Operation, is_refusal_among, operation
 from muster_conformance.errors import Allowed, Mismatch, SuiteError
 from muster_conformance.scenes.scene import MAIN, Pending, Scene, describe
 from muster_conformance.steps.base import STEPS, Step, refuse_beside, step
@@ -64,11 +64,21 @@ class Request(Judged, kw_only=True):
         if self.begin:
             refuse_beside(given, "begin", "expect", "refused", "or_refused", "killed", "save")
         super().validate(given)
+        for field in msgspec.structs.fields(self._declared().args):
+            # A value with a variable in it has no type until the case runs.
+            if field.encode_name in self.args and "${" not in repr(value := self.args[field.encode_name]):
+                try:
+                    msgspec.convert(value, field.type)
+                except msgspec.ValidationError as error:
+                    raise ValueError(f"args.{field.encode_name}: {error}") from None
 
     def expected_shape(self) -> Any:
+        return self._declared().result
+
+    def _declared(self) -> Operation:
         declared = operation(self.do)
         assert declared
-        return declared.result
+        return declared
 
     def run(self, scene: Scene) -> None:
         pending = scene.begin(self.do, scene.fill(self.args), self.on)
