@@ -118,7 +118,6 @@ def test_an_agent_that_swallows_its_cancellation_gets_no_further_turn(run, tmp_p
             await turns.get()
             engine.send(session.id, "More.")
             engine.stop_driver(session.id)
-            await engine.drivers.ended(30)
 
     run(scenario())
     assert turns.empty()
@@ -152,7 +151,7 @@ def test_whatever_an_agent_does_gives_a_verdict_and_a_receipt(run, tmp_path, sto
 
 
 def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, monkeypatch, caplog):
-    monkeypatch.setattr(ledger, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(ledger, "RETRY_MS", 0)
     store.error = OSError("the disk is full")
 
     async def scenario():
@@ -161,8 +160,8 @@ def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, 
             await engine.mailbox.recv("host")
             assert verdicts(store) == {}
             store.error = None
-            while engine.ledger.trouble:
-                await engine.background.finished()
+            while "registry" in await Tools(engine).call("worker_status", {}):
+                await engine.idle()
             assert verdicts(store) == {"W1": ("DONE", None)}
 
     run(scenario())
@@ -245,7 +244,7 @@ def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agen
         for session in await asyncio.gather(*map(engine.spawn, tasks)):
             engine.send(session.id, "More.")
             engine.release_session(session.id)
-        await engine.background.finished()
+        await engine.idle()
 
     def blocks_after(name):
         run(cycles(name))

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from muster import Refusal, parse_table
+from muster.core.engine import attempts
 from muster.runtime import ledger
 from muster.runtime.engine import Engine, Spawn, Watchdog
 from muster.runtime.store import MemoryStore
@@ -52,7 +53,8 @@ def alerts(caplog):
 
 @pytest.fixture
 def run(monkeypatch):
-    monkeypatch.setattr(ledger, "RETRY_SECONDS", 0.005)
+    for module in ledger, attempts:
+        monkeypatch.setattr(module, "RETRY_MS", 5)
     with asyncio.Runner() as runner:
         yield lambda work: runner.run(asyncio.wait_for(work, 30))
 

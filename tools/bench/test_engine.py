@@ -22,7 +22,7 @@ async def main(folder, batches, size):
             tasks = [Spawn(f"W{batch}x{n}", "Count the files. " * 60) for n in range(size)]
             for session in await asyncio.gather(*map(engine.spawn, tasks)):
                 engine.release_session(session.id)
-            await engine.background.finished()
+            await engine.idle()
             if batch in (0, batches - 1):
                 gc.collect()
                 print(sys.getallocatedblocks())
@@ -85,7 +85,7 @@ def test_messages(measure, run, tmp_path, sessions):
     async def send(titles):
         for n in range(10_000):
             await tools.call("session_send_message", {"target": titles[n % sessions], "content": "Hello."})
-        await engine.background.finished()
+        await engine.idle()
 
     titles = run(spawn())
     measure(f"Messages by title, each a turn, among {sessions:,} sessions", lambda: run(send(titles)), items=10_000)

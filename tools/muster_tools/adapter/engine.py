@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from muster.core.engine.rounds import RECOVERY_SWITCH
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog
-from muster.runtime.engine.recovery import SWITCH, recover
 from muster.runtime.store import FileStore, LockSettings, MemoryStore
 from muster_conformance.profiles.engine import messages as m
 from muster_tools.adapter.clock import ManualClock
@@ -68,7 +68,7 @@ async def _open(request: m.Open) -> None:
         **_given(grace_ms=request.grace_ms, max_retries=request.max_retries),
     )
     case.watchdog = case.make_watchdog()
-    suite.on_settle.append(engine.background.finished)
+    suite.on_settle.append(engine.idle)
     suite.on_reset.push_async_callback(engine.shutdown, patience=0)
     await engine.load()
 
@@ -156,5 +156,5 @@ def _watch(request: m.Watch) -> None:
 
 @handles(m.Recover)
 async def _recover(request: m.Recover) -> m.Recovered:
-    lines = await recover(_engine(), _given(**{SWITCH: request.switch}))
+    lines = await _engine().recover(_given(**{RECOVERY_SWITCH: request.switch}))
     return m.Recovered(audited=[line.split()[1] for line in lines if line.startswith("worker_recovered ")])

@@ -35,7 +35,7 @@ def _machine(name: str) -> str:
 
 
 def _transition(line: Transition) -> list[str]:
-    guards = ", ".join([*line.conditions, *(f"not {guard}" for guard in line.unless)]).replace("_", " ")
+    guards = ", ".join([*line.conditions, *(f"unless {guard}" for guard in line.unless)]).replace("_", " ")
     actions = ", ".join(line.actions).replace("_", " ")
     return [f"`{line.event}`", ", ".join(line.sources), guards, line.to, actions, line.requirement]
 

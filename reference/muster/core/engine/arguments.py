@@ -49,7 +49,9 @@ class Stop(Arguments, frozen=True):
     reason: Name | None = None
 
 
-TOOLS: dict[str, type[Arguments]] = {
+Call = Spawn | Send | Status | Stop
+
+TOOLS: dict[str, type[Call]] = {
     "spawn_worker": Spawn,
     "session_send_message": Send,
     "worker_status": Status,
@@ -59,8 +61,14 @@ TOOLS: dict[str, type[Arguments]] = {
 A = TypeVar("A", bound=Arguments)
 
 
+def parse_call(name: str, given: object) -> Call:
+    if name not in TOOLS:
+        raise Refusal(Code.BAD_ARGUMENTS, f"there is no tool {name!a}")
+    return parse(TOOLS[name], given)
+
+
 def parse(kind: type[A], given: object) -> A:
-    """Null and blank text count as absent. Anything else that does not fit is refused."""
+    """Takes null and blank text for absent (ENG-8), and refuses anything else that does not fit (ENG-9)."""
     if isinstance(given, dict):
         given = {name: value for name, value in given.items() if not _is_absent(name, value)}
     try:
@@ -75,7 +83,7 @@ def checked(arguments: A) -> A:
 
 
 def describe(name: str) -> dict[str, Any]:
-    """A tool as a model is told of it."""
+    """Describes a tool to a model, with the schema of its arguments (ENG-8)."""
     _, definitions = msgspec.json.schema_components([TOOLS[name]])
     [schema] = definitions.values()
     del schema["title"]

@@ -27,7 +27,7 @@ NOTHING = Deliverable("none")
 
 
 def reports_by_wid(names: Iterable[str], wids: Iterable[str]) -> dict[str, list[str]]:
-    """Gives each file name to the longest wid that it fits. `wids` is all that the table holds."""
+    """Gives each file name to the longest wid that it fits (ENG-27). `wids` is all that the table holds."""
     known, found = set(wids), dict[str, list[str]]()
     for name in names:
         stem = name[:-3] if name.endswith(".md") else ""
@@ -39,7 +39,7 @@ def reports_by_wid(names: Iterable[str], wids: Iterable[str]) -> dict[str, list[
 
 
 def read_report(name: str, head: bytes) -> Deliverable:
-    """What a regular file says, given its first HEADER_BYTES."""
+    """Reads the status line in the first HEADER_BYTES of a regular file (ENG-28), however it is spelt (ENG-29)."""
     if not head:
         return NOTHING
     header = _SECTION.split(head.decode("utf-8-sig", "replace").replace("\r", "\n"), 1)[0]
@@ -50,5 +50,5 @@ def read_report(name: str, head: bytes) -> Deliverable:
 
 
 def weigh(reports: Sequence[Deliverable]) -> Deliverable:
-    """One worker's outcome. It has succeeded only if no report says, or might say, otherwise."""
+    """Gives one worker's deliverable. It is `ok` only if no report says, or might say, otherwise (ENG-30)."""
     return max(reports, key=lambda report: _WEIGHT[report.outcome], default=NOTHING)

@@ -12,13 +12,13 @@ _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|\.{2,}')
 
 
 def short_name(title: str | None, brief: str) -> str:
-    """The title, or else the first line of the brief that is not blank, on one line and cut short."""
+    """Takes the title, or else the first line of the brief that is not blank, and cuts it short (ENG-10)."""
     line = next((line for line in (title or "", *brief.split("\n")) if not is_blank(line)), "")
     return fold(line, SHORT_NAME_LIMIT, " ").strip(" ")
 
 
 def file_name(prefix: str, text: str, suffix: str) -> str:
-    """One path segment that holds as much of `text` as fits. The caller vouches for `prefix` and `suffix`."""
+    """Makes a file name with as much of `text` as fits. The caller vouches for `prefix` and `suffix`."""
     # APFS refuses a name with a code point that Unicode has not assigned.
     text = "".join(letter for letter in text if unicodedata.category(letter) != "Cn")
     stem = fold(_NOT_IN_FILE_NAMES.sub(" ", text)).strip(".") or "untitled"

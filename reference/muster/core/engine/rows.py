@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from muster.core.edits import after_event, with_tokens
 from muster.core.engine.arguments import Spawn
 from muster.core.engine.names import short_name
 from muster.core.engine.sessions import Session, Sessions
+from muster.core.lock.liveness import Liveness
 from muster.core.registry import tokens
 from muster.core.registry.ownership import Process, is_own, own_rows, owner_of
 from muster.core.registry.row import Row, Status
@@ -42,10 +43,11 @@ def worker_session(session_id: str, task: Spawn) -> Session:
 
 
 def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: int) -> Row:
+    """Makes the row of a spawn (ENG-10). `tokens.write` folds each value, so that text stays text (ENG-12)."""
     require_safe(task.wid)  # whether it is taken is asked under the lock
     values = {
         **me.process.tokens(),
-        **_attempt(session_id, is_driven),
+        **_attempt_tokens(session_id, is_driven),
         "host": me.host,
         "report_to": task.report_to,
         "provider": task.provider,
@@ -59,27 +61,20 @@ def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: in
 
 
 def respawned(row: Row, session_id: str, now: int) -> Row:
-    """An engine's session is ready at once, so the row is never seen as PROVISIONING."""
-    return with_tokens(after_event(after_event(row, "retry", now), "start", now), _attempt(session_id, True))
+    """Makes the row of a retry (ENG-34). The session is ready at once, so the row is never seen as PROVISIONING."""
+    return with_tokens(after_event(after_event(row, "retry", now), "start", now), _attempt_tokens(session_id, True))
 
 
-def adoptable(table: Table, me: Identity, sessions: Sessions, is_alive: Callable[[Process], bool]) -> list[Row]:
-    """The rows whose sessions an earlier run of this engine made."""
+def adoptable(table: Table, me: Identity, sessions: Sessions, liveness: Callable[[Process], Liveness]) -> list[Row]:
+    """Finds the rows whose sessions an earlier run of this engine made (ENG-42), and no other can have (ENG-44)."""
     rows = [row for row in table.rows if sessions.is_issued_here(row.get("sess") or "") and row.get("sess") != me.host]
     uses = Counter(row.get("sess") for row in rows)
 
     def is_in_use_elsewhere(row: Row) -> bool:
         owner = owner_of(row)
-        return bool(owner and not me.owns(row) and is_alive(owner))
+        return bool(owner and not me.owns(row) and liveness(owner) == "alive")
 
     return [row for row in rows if me.may_hold(row) and uses[row.get("sess")] == 1 and not is_in_use_elsewhere(row)]
-
-
-def abandoned(table: Table, me: Identity, is_dead: Callable[[Process], bool]) -> list[Row]:
-    """The RUNNING rows of this host whose owner is proved dead."""
-    running = [row for row in table.rows if row.status is Status.RUNNING]
-    foreign = [row for row in running if me.may_hold(row) and not me.owns(row)]
-    return [row for row in foreign if (owner := owner_of(row)) and is_dead(owner)]
 
 
 def session_of(row: Row) -> Session:
@@ -88,11 +83,5 @@ def session_of(row: Row) -> Session:
     return Session(get("sess", ""), title, get("ws"), get("provider"), get("model"), get("effort"), row.wid)
 
 
-def view(row: Row, is_inherited: bool = False) -> dict[str, Any]:
-    values = row.tokens
-    shown = {key: values.get(key) for key in ("sess", "title", "ws", "driven", "state", "ended_at", "fail")}
-    return {"wid": row.wid, "started_at": row.started_at, "status": str(row.status), **shown, "inherited": is_inherited}
-
-
-def _attempt(session_id: str, is_driven: bool) -> dict[str, str]:
+def _attempt_tokens(session_id: str, is_driven: bool) -> dict[str, str]:
     return {"sess": session_id, "driven": "yes" if is_driven else "no", "state": "in-turn" if is_driven else ""}

@@ -34,29 +34,30 @@ class Ambiguous(Refusal):
 
 class Sessions:
     def __init__(self, prefix: str = "session-") -> None:
-        self._prefix = prefix
+        self.prefix = prefix
         self._id = re.compile(re.escape(prefix) + _NUMBER)
         self._next = 0
         self._by_id: dict[str, Session] = {}
         self._by_name: dict[tuple[str, str | None], dict[str, Session]] = {}
 
     def is_issued_here(self, session_id: str) -> bool:
-        """Whether this id has the form that `new_id` gives."""
+        """Tells whether this id has the form that `new_id` gives."""
         return bool(self._id.fullmatch(session_id))
 
     def serves(self, row: Row) -> bool:
-        """Whether the session that this row names is its own. Anybody can write any `sess` in a row."""
+        """Tells whether the row's `sess` names a session that was made or adopted for its wid (ENG-49, ENG-56)."""
         session = self._by_id.get(row.get("sess") or "")
         return session is not None and session.wid == row.wid
 
     def new_id(self) -> str:
-        while (session_id := f"{self._prefix}{self._next}") in self._by_id:
+        """Gives the prefix and a higher number than any before, which no session has (ENG-1)."""
+        while (session_id := f"{self.prefix}{self._next}") in self._by_id:
             self._next += 1
         self._next += 1
         return session_id
 
     def reserve(self, table: Table) -> None:
-        """Moves the counter past every id in the table, whoever's row it is and whether or not it is readable."""
+        """Moves the counter past every id in the table, whoever's row it is and even if it is unreadable (ENG-43)."""
         numbers = re.findall(rf"[ \t]sess={self._id.pattern}(?![^ \t\r\n])".encode(), table.to_bytes())
         self._next = max(self._next, max(map(int, numbers), default=-1) + 1)
 
@@ -75,7 +76,7 @@ class Sessions:
                     del self._by_name[name]
 
     def resolve(self, target: str) -> Session:
-        """The session with this id, or else the only one with this title, or else with this workspace."""
+        """Finds the session with this id, or else the only one with this title, or else this workspace (ENG-2)."""
         if target in self._by_id:
             return self._by_id[target]
         matches = self._by_name.get(("title", target)) or self._by_name.get(("workspace", target))
@@ -86,7 +87,7 @@ class Sessions:
         return next(iter(matches.values()))
 
     def recipient(self, report_to: str) -> Session:
-        """The session that gets a receipt. A receipt's sender is a wid, so a wid is often given for a session."""
+        """Finds the session that gets a receipt (ENG-24). A wid that matches nothing else names its worker's."""
         try:
             return self.resolve(report_to)
         except Refusal:

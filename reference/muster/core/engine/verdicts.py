@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, tzinfo
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -11,8 +11,10 @@ from muster.core.decisions import Rule, decision_table
 from muster.core.edits import after_event
 from muster.core.engine.deliverables import Deliverable, Delivery
 from muster.core.lock.liveness import Liveness
+from muster.core.machines import machine
 from muster.core.registry.ownership import Process, is_own, owner_of
-from muster.core.registry.row import Row
+from muster.core.registry.revisions import Revision, claim
+from muster.core.registry.row import Row, Status
 from muster.core.registry.stamps import has_aged
 
 Owner = Literal["own", "dead", "other"]
@@ -36,6 +38,24 @@ _REASONS = {
 }
 
 
+class Verdict(NamedTuple):
+    """An event of the status machine that ends a task, and what the receipt is to say of it."""
+
+    event: str
+    reason: str = ""
+    report: str = ""
+    reply: str = ""
+    claimant: Process | None = None  # who takes the row from its dead owner first (ENG-46)
+
+    def revision(self, judged: Row, now: int) -> Revision:
+        """Gives the verdict to the row, if that is still as it was judged (ENG-39)."""
+
+        def edit(row: Row) -> Row:
+            return after_event(claim(row, self.claimant, now) if self.claimant else row, self.event, now, self.reason)
+
+        return Revision(judged, edit)
+
+
 class Decision(msgspec.Struct, frozen=True):
     """What a round makes of one row."""
 
@@ -56,8 +76,19 @@ class Decision(msgspec.Struct, frozen=True):
         return self.rule.then in ("finish", "fail")
 
     @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.rule.then, self.reason, self.deliverable.name)
+
+    @property
+    def status(self) -> Status:
+        """Gives the status of the row once this is carried out. A row that is retried or promoted is RUNNING."""
+        if self.is_verdict:
+            return Status(machine("status").after(self.row.status, self.rule.then) or self.row.status)
+        return Status.RUNNING if self.is_change else self.row.status
+
+    @property
     def needs_a_person(self) -> bool:
-        """Whether the row stays as it is for a reason that no later round is likely to remove."""
+        """Tells whether the row stays as it is for a reason that no later round is likely to remove."""
         return self.rule.then == "alert" or self.rule.name in ("not-ours", "probe-error")
 
     def close(self, row: Row, now: int) -> Row:
@@ -70,7 +101,7 @@ class Decision(msgspec.Struct, frozen=True):
 
 @cache
 def judge(owner: Owner, session: SessionState, deliverable: Delivery, age: Age, retry: Retry, recovering: bool) -> Rule:
-    """The rule that decides. Its `then` is `leave`, `alert`, or the status event `finish`, `fail` or `retry`."""
+    """Finds the rule that decides (ENG-31). Its `then` is `leave`, `alert`, or an event of the status machine."""
     return decision_table("verdict").decide(
         owner=owner, session=session, deliverable=deliverable, age=age, retry=retry, recovering=recovering
     )
@@ -86,6 +117,7 @@ def whose(row: Row, me: Process, liveness: Callable[[Process], Liveness]) -> Own
 
 
 def age_of(row: Row, now: int, grace_ms: int, zone: tzinfo = UTC) -> Age:
+    """Tells whether the row's grace period is over (ENG-33)."""
     aged = has_aged(row.started_at, now, grace_ms, zone)
     if aged is None:
         return "unknown"
@@ -93,7 +125,7 @@ def age_of(row: Row, now: int, grace_ms: int, zone: tzinfo = UTC) -> Age:
 
 
 def retry_of(retries: int | None, max_retries: int, has_brief: bool, has_agent: bool = True) -> Retry:
-    """Whether a worker can be started again. `retries` is None if its count is malformed."""
+    """Tells whether a worker can be started again (ENG-34, ENG-35). `retries` is None if its count is malformed."""
     if retries is None or retries >= max_retries:
         return "used-up"
     if not has_brief:

@@ -2,10 +2,10 @@
 
 from muster.core.engine.arguments import Spawn
 from muster.core.engine.sessions import Session, Sessions
-from muster.runtime.engine.drivers import Agent
 from muster.runtime.engine.engine import Engine
 from muster.runtime.engine.mailbox import Mailbox, Message
 from muster.runtime.engine.reports import Reporter
+from muster.runtime.engine.runner import Agent
 from muster.runtime.engine.tools import Tools
 from muster.runtime.engine.watchdog import Watchdog
 
