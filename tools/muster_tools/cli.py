@@ -4,7 +4,6 @@ Exit status: 0 if all is well; 1 if the thing examined is at fault, or a write w
 could not do its job; 3 if nothing failed, but the judgement is incomplete.
 """
 
-import gc
 import io
 import os
 import sys
@@ -28,8 +27,6 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = import_module(f"muster_tools.commands.{cmd_name.replace('-', '_')}").command
-        gc.freeze()
-        gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -4,7 +4,7 @@ A failure is put down to the first of these that explains it:
 
 1. The adapter broke the protocol, so the port was not heard.
 2. A known fault of another requirement, nearly all of whose cases fail in this run too (see `signatures`).
-3. An exception, crash or hang, which is grouped with the others like it.
+3. An exception, crash or hang, with the others like it, unless a wrong answer shows the same mistake.
 4. The mistake that its case was written to show.
 """
 
@@ -38,6 +38,7 @@ def diagnose(
         known = [signature for profile in sorted(failing_profiles) for signature in signatures_of(profile)]
     shown = _mistakes_shown(results)
     blamed = _blamed_on_known_faults(results, shown, known)
+    answered_wrongly = {shown.get(result.id) for result in failures if result.outcome != "error"}
 
     protocol_errors: defaultdict[str, list[Result]] = defaultdict(list)
     errors: defaultdict[str, list[Result]] = defaultdict(list)
@@ -47,7 +48,7 @@ def diagnose(
             protocol_errors[_generalised(result.message)].append(result)
         elif result.id in blamed:
             by_mistake[blamed[result.id]].append(result)
-        elif result.outcome == "error" or result.id not in shown:
+        elif result.id not in shown or shown[result.id] not in answered_wrongly:
             errors[_generalised(_what_happened(result))].append(result)
         else:
             by_mistake[shown[result.id]].append(result)

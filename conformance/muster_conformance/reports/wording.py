@@ -41,9 +41,12 @@ def description(cause: Cause) -> str:
 
 
 def gap_text(gap: Gap) -> str:
-    names = ", ".join(gap.requirements)
-    level = "" if gap.is_binding else ", which no verdict rests on"
-    return f"not judged: {names} ({counted(gap.cases, 'case')}{level}): {gap.reason}"
+    lead = "not judged" if gap.is_binding else "not judged, though no verdict rests on it"
+    return f"{lead}: {', '.join(gap.requirements)} ({counted(gap.cases, 'case')}). {_sentence(gap.reason)}"
+
+
+def _sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
 
 
 def gap_texts(run: Run) -> list[str]:

@@ -15,7 +15,7 @@ class Folders:
         self._is_prepared = False
 
     def take(self) -> str:
-        """The folder that was taken before is no longer needed."""
+        """Gives the next case its folder. The one that was taken before is no longer needed."""
         self.prepare()
         self._taken += 1
         self._is_prepared = False
@@ -24,20 +24,9 @@ class Folders:
     def prepare(self) -> None:
         """Does ahead of time what the next `take` would have to do."""
         if not self._is_prepared:
-            if self._taken > 1:
-                _remove(f"{self._root}/{self._taken - 1}")
+            shutil.rmtree(f"{self._root}/{self._taken - 1}", ignore_errors=True)
             os.mkdir(f"{self._root}/{self._taken + 1}")
             self._is_prepared = True
 
     def close(self) -> None:
         shutil.rmtree(self._root, ignore_errors=True)
-
-
-def _remove(folder: str) -> None:
-    """Most cases leave one file or none, and `rmtree` would take as long as the case did."""
-    try:
-        for name in os.listdir(folder):
-            os.unlink(f"{folder}/{name}")
-        os.rmdir(folder)
-    except OSError:
-        shutil.rmtree(folder, ignore_errors=True)

@@ -253,8 +253,8 @@ class Scene:
             pending.reply = message
             self.transcript.received(self.name_of(adapter), pending.op.name, message)
             if message.refused == UNSUPPORTED:
-                detail = f" ({visible(shorten(message.message, 120))})" if message.message else ""
-                raise Skip(f"the adapter has to carry out {pending.op.name}, which it calls unsupported{detail}")
+                details = {"the adapter says": visible(shorten(message.message))} if message.message else {}
+                raise Skip(f"the adapter has to carry out {pending.op.name}, which it calls unsupported", details)
         return message is not None
 
     # The end

@@ -142,6 +142,7 @@ class Chown(Step):
         if self.check:
             scene.expect(list(_STRANGER), [path.stat().st_uid, path.stat().st_gid], "the table's owner and group")
             return
+        scene.need_shared_pids()  # a container may have users of its own too
         try:
             os.chown(path, *_STRANGER)
         except OSError:

@@ -1,0 +1,46 @@
+"""Finds where the reference applies a requirement. It cites the requirement's id at each such place."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import muster
+from muster.core import spec
+
+_PACKAGE = Path(muster.__file__).parent
+_Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Citation(NamedTuple):
+    file: str
+    line: int
+    definition: str
+
+
+def citations_of(requirement: str) -> list[Citation]:
+    """The first citation in each definition or table: the core's, then the tables', then the runtime's."""
+    cited = re.compile(rf"\b{requirement}\b")
+    tables = sorted((spec.FOLDER / "tables").glob("*.toml"))
+    files = {
+        **{f"muster/{file.relative_to(_PACKAGE)}": file for file in sorted(_PACKAGE.glob("core/**/*.py"))},
+        **{f"spec/tables/{file.name}": file for file in tables if file.stem != "capabilities"},
+        **{f"muster/{file.relative_to(_PACKAGE)}": file for file in sorted(_PACKAGE.glob("runtime/**/*.py"))},
+    }
+    found: dict[tuple[str, str], Citation] = {}
+    for name, file in files.items():
+        source = file.read_text("utf-8")
+        for number, line in enumerate(source.split("\n"), 1):
+            if cited.search(line):
+                definition = ".".join(_enclosing(ast.parse(source), number)) if file.suffix == ".py" else ""
+                found.setdefault((name, definition), Citation(name, number, definition))
+    return list(found.values())
+
+
+def _enclosing(node: ast.AST, line: int) -> Iterator[str]:
+    """The names of the classes and functions around a line, from the outside in."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, _Definition) and child.lineno <= line <= (child.end_lineno or child.lineno):
+            yield child.name
+            yield from _enclosing(child, line)
