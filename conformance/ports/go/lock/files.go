@@ -51,7 +51,7 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 	mode := fs.FileMode(0o666) // for a new table, the umask decides
 	old, err := os.Stat(table)
 	if err == nil {
-		mode = old.Mode().Perm()
+		mode = 0o600 // until it has the old one's access
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -67,14 +67,17 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 	}()
 	if old != nil {
 		keepOwner(file, old)
-		if err := file.Chmod(mode); err != nil {
+		if err := copyACL(table, file.Name()); err != nil {
+			return err
+		}
+		if err := file.Chmod(old.Mode().Perm()); err != nil {
 			return err
 		}
 	}
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	if err := file.Sync(); err != nil {
+	if err := syncFile(file); err != nil {
 		return err
 	}
 	if err := file.Close(); err != nil {
@@ -98,11 +101,20 @@ func keepOwner(file *os.File, old fs.FileInfo) {
 	}
 }
 
+// syncFile falls back on fsync, since on macOS Sync is F_FULLFSYNC, which not every file system has (LCK-16).
+func syncFile(file *os.File) error {
+	err := file.Sync()
+	if errors.Is(err, syscall.ENOTSUP) {
+		return syscall.Fsync(int(file.Fd()))
+	}
+	return err
+}
+
 // syncFolder reports no failure, since the change is visible already (LCK-17).
 func syncFolder(table string) {
 	path, _ := filepath.Split(table)
 	if folder, err := os.Open(path + "."); err == nil {
-		folder.Sync()
+		syncFile(folder)
 		folder.Close()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"muster/registry"
 )
@@ -31,9 +32,12 @@ const (
 	instParts
 )
 
+const tick = 10 * time.Millisecond // the unit of a start
+
 var (
 	// A /proc from another pid namespace describes strangers.
 	procIsOurs = readLink("/proc/self") == strconv.Itoa(os.Getpid())
+	bootOffset = readBootOffset()
 	self       = registry.Process{PID: os.Getpid(), Inst: ownInst()}
 )
 
@@ -72,10 +76,17 @@ func probe(process registry.Process) Standing {
 		return Unknown
 	}
 	zombie, start := readStat(process.PID)
-	if zombie || (start != "" && namedStart != "" && start != namedStart) {
+	if zombie || (start != "" && namedStart != "" && !sameStart(start, namedStart)) {
 		return Dead
 	}
 	return Alive
+}
+
+// sameStart allows for an offset that is no whole number of ticks (LCK-27).
+func sameStart(one, other string) bool {
+	a, errA := strconv.ParseInt(one, 10, 64)
+	b, errB := strconv.ParseInt(other, 10, 64)
+	return errA == nil && errB == nil && a-1 <= b && b <= a+1
 }
 
 // splitInst gives nil unless there are five parts, none empty.
@@ -108,7 +119,25 @@ func readStat(pid int) (zombie bool, start string) {
 	if !procIsOurs || len(fields) <= 22-first {
 		return false, ""
 	}
-	return fields[3-first] == "Z" && fields[20-first] == "1", fields[22-first]
+	return fields[3-first] == "Z" && fields[20-first] == "1", sinceRealBoot(fields[22-first])
+}
+
+// sinceRealBoot takes this process's time namespace out of a start (LCK-27). If a negative offset made the
+// kernel's sum wrap round, this difference wraps back.
+func sinceRealBoot(start string) string {
+	ticks, err := strconv.ParseInt(start, 10, 64)
+	if err != nil {
+		return ""
+	}
+	return strconv.FormatInt(int64((time.Duration(ticks)*tick-bootOffset)/tick), 10)
+}
+
+// readBootOffset gives 0 where there are no time namespaces.
+func readBootOffset() time.Duration {
+	var seconds, nanoseconds time.Duration
+	_, line, _ := strings.Cut(readText("/proc/self/timens_offsets"), "boottime")
+	fmt.Sscan(line, &seconds, &nanoseconds)
+	return seconds*time.Second + nanoseconds
 }
 
 // readText and readLink give "" for what cannot be read.
