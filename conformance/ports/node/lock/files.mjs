@@ -5,6 +5,7 @@ import * as fs from "node:fs";
 import { basename, dirname, isAbsolute } from "node:path";
 import { Refusal } from "../registry/refusal.mjs";
 import { parsePid } from "../registry/values.mjs";
+import { copyAccess } from "./access.mjs";
 import { attempt } from "./attempt.mjs";
 import { liveness } from "./processes.mjs";
 
@@ -30,21 +31,18 @@ export function followLinks(path) {
   throw new Refusal("io-error", `${path} is in a loop of symbolic links`);
 }
 
-/** Each is tried alone, since a user who may not give a file away may still set its group (LCK-25). */
-function giveTo(fd, { uid, gid }) {
-  attempt(() => fs.fchownSync(fd, -1, gid));
-  attempt(() => fs.fchownSync(fd, uid, -1));
-}
-
-/** Writes a new file beside `path`, and lets `publish(name)` give it a lasting name (LCK-15, LCK-19). */
-export function withTemporary(path, { content, mode, owner, durable = false }, publish) {
+/**
+ * Writes a new file beside `path`, and lets `publish(name)` give it a lasting name (LCK-15, LCK-19). It has the `mode`,
+ * or else the access of the file at `path`, if `old` has the stats of that.
+ */
+export function withTemporary(path, { content, mode, old, durable = false }, publish) {
   const name = `${path}.tmp-${process.pid}-${randomUUID()}`;
   try {
-    withOpen(fs.openSync(name, "wx", mode), (fd) => {
-      if (owner) giveTo(fd, owner); // Before the mode, since this may clear some of its bits.
+    withOpen(fs.openSync(name, "wx", old ? 0o600 : mode), (fd) => {
+      if (old) copyAccess({ path, stats: old }, { path: name, fd });
       if (mode !== undefined) fs.fchmodSync(fd, mode); // The umask may have taken bits away.
       fs.writeFileSync(fd, content);
-      if (durable) fs.fsyncSync(fd); // LCK-16
+      if (durable) fs.fsyncSync(fd); // LCK-16. On macOS, Node makes this F_FULLFSYNC.
     });
     return publish(name);
   } finally {
@@ -52,10 +50,13 @@ export function withTemporary(path, { content, mode, owner, durable = false }, p
   }
 }
 
-/** Replaces a file atomically and durably, unless `confirm` throws at the last moment (LCK-15 to LCK-18). */
-export function replaceFile(path, content, confirm = () => {}) {
-  const old = fs.statSync(path, { throwIfNoEntry: false });
-  withTemporary(path, { content, mode: old && old.mode & 0o7777, owner: old, durable: true }, (name) => {
+/**
+ * Replaces a file atomically and durably, unless `confirm` throws at the last moment (LCK-15 to LCK-18). The file keeps
+ * its access, unless it is given a `mode`.
+ */
+export function replaceFile(path, content, { mode, confirm = () => {} } = {}) {
+  const old = mode === undefined && fs.statSync(path, { throwIfNoEntry: false });
+  withTemporary(path, { content, mode, old, durable: true }, (name) => {
     confirm();
     fs.renameSync(name, path);
   });

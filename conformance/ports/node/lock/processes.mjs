@@ -1,23 +1,10 @@
 // Which process this is, and whether another is alive. A process is `{ pid, inst }`, where `inst` may be null.
 
 import { createHash } from "node:crypto";
-import { readFileSync, readlinkSync } from "node:fs";
+import { readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { attempt } from "./attempt.mjs";
-
-const readText = (path) => attempt(() => readFileSync(path, "utf8"));
-
-// A /proc that was mounted for another pid namespace tells of other processes.
-const procIsOurs = attempt(() => readlinkSync("/proc/self")) === String(process.pid);
-
-/** What /proc says of a pid, if anything (LCK-6). */
-function inspect(pid) {
-  const stat = procIsOurs && readText(`/proc/${pid}/stat`);
-  if (!stat) return {};
-  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  const field = (number) => afterName[number - 3];
-  return { zombie: field(3) === "Z" && field(20) === "1", start: field(22) };
-}
+import { inspect, readText } from "./proc.mjs";
 
 /** LCK-20 */
 function ownInst() {
@@ -25,8 +12,8 @@ function ownInst() {
   const machine = createHash("sha256").update(`${machineId}:${hostname()}`).digest("hex").slice(0, 8);
   const boot = readText("/proc/sys/kernel/random/boot_id")?.slice(0, 8);
   const namespace = attempt(() => readlinkSync("/proc/self/ns/pid"))?.match(/[0-9]+/)?.[0];
-  const parts = [process.pid, machine, boot, namespace, inspect(process.pid).start];
-  return parts.every(Boolean) ? parts.join(":") : null;
+  const parts = [process.pid, machine, boot, namespace, inspect(process.pid)?.start];
+  return parts.every((part) => part || part === 0) ? parts.join(":") : null;
 }
 
 function parseInst(inst) {
@@ -50,6 +37,9 @@ function placeOf(inst) {
   return theirs.machine === ours.machine ? "earlier-boot" : "elsewhere";
 }
 
+/** LCK-27 */
+const isSameStart = (named, start) => Math.abs(Number(named) - start) <= 1;
+
 /** "alive", "dead" or "unknown" (LCK-5, LCK-6, LCK-21). `pid` must have come from `parsePid`. */
 export function liveness({ pid, inst }) {
   const place = placeOf(inst);
@@ -59,8 +49,8 @@ export function liveness({ pid, inst }) {
   } catch (error) {
     if (error.code !== "EPERM") return error.code === "ESRCH" ? "dead" : "unknown";
   }
-  const { zombie, start } = inspect(pid);
-  const reused = inst && start && parseInst(inst).start !== start;
+  const { zombie, start } = inspect(pid) ?? {};
+  const reused = inst && start !== undefined && !isSameStart(parseInst(inst).start, start);
   return zombie || reused ? "dead" : "alive";
 }
 

@@ -35,7 +35,7 @@ function rewrite(path, change, confirm) {
   const table = new Table(before);
   function save(result) {
     const after = table.toBytes();
-    if (!after.equals(before)) replaceFile(path, after, confirm);
+    if (!after.equals(before)) replaceFile(path, after, { confirm });
     return result;
   }
   const result = change(table);

@@ -1,0 +1,31 @@
+// What /proc says of a process.
+
+import { readFileSync, readlinkSync } from "node:fs";
+import { attempt } from "./attempt.mjs";
+
+const TICK_NS = 10_000_000n;
+
+export const readText = (path) => attempt(() => readFileSync(path, "utf8"));
+
+/** A /proc that was mounted for another pid namespace tells of other processes, and so counts as none (LCK-6). */
+export const hasProc = attempt(() => readlinkSync("/proc/self")) === String(process.pid);
+
+const bootOffsetNs = readBootOffset();
+
+function readBootOffset() {
+  const [, seconds = 0, nanoseconds = 0] = /^boottime +(\S+) +(\S+)/m.exec(readText("/proc/self/timens_offsets")) ?? [];
+  return BigInt(seconds) * 1_000_000_000n + BigInt(nanoseconds);
+}
+
+/** LCK-27. The kernel's sum has 64 bits, and wraps round if a negative offset takes it below zero. */
+const sinceRealBoot = (ticks) => Number(BigInt.asIntN(64, BigInt(ticks) * TICK_NS - bootOffsetNs) / TICK_NS);
+
+/** `{ pid, parent, group, zombie, start }`, or null if nothing is known (LCK-6). */
+export function inspect(pid) {
+  const stat = hasProc && readText(`/proc/${pid}/stat`);
+  if (!stat) return null;
+  const afterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const field = (number) => afterName[number - 3];
+  const zombie = field(3) === "Z" && field(20) === "1";
+  return { pid, parent: Number(field(4)), group: Number(field(5)), zombie, start: sinceRealBoot(field(22)) };
+}
