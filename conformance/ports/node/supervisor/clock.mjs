@@ -7,9 +7,16 @@ export const realClock = {
   after(ms, task) {
     const due = performance.now() + ms;
     const left = () => Math.max(0, Math.min(due - performance.now(), LONGEST_TIMER_MS));
-    const wake = () => (left() > 0 ? (timer = setTimeout(wake, left())) : task());
     let timer = setTimeout(wake, left());
-    return () => clearTimeout(timer);
+    let immediate;
+    function wake() {
+      if (left() > 0) timer = setTimeout(wake, left());
+      else immediate = setImmediate(task); // Node reads its sockets first, and that may clear the timer (SUP-36).
+    }
+    return () => {
+      clearTimeout(timer);
+      clearImmediate(immediate);
+    };
   },
 };
 

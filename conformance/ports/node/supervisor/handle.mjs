@@ -112,13 +112,14 @@ export class Handle {
     }
     this.#clearTimers();
     if (this.#channel) {
-      // A tool that left the group may hold the connection open (SUP-23).
+      // A tool that is out of reach may hold the connection open (SUP-23).
       const clearTimer = realClock.after(LAST_WORDS_MS, () => this.#channel.close());
       await this.#channel.ended;
       clearTimer();
       this.#channel.close();
     }
     if (this.#turn) this.#endTurn("lost");
+    await this.#child?.endTools();
     this.#enter(this.reason ? "FAILED" : "STOPPED");
     this.#ready.reject(new Refusal("start-failed", this.reason ?? "shut down", { cause }));
     this.#final.resolve();
@@ -185,6 +186,7 @@ export class Handle {
     this.#listener.close();
     if (!this.#channel) return this.#child?.signal("SIGKILL"); // It cannot be asked.
     const { stageMs } = this.#settings;
+    this.#child.noteTools();
     this.#channel.send("shutdown");
     this.#setTimer("stage", stageMs, () => {
       this.#child.signal("SIGTERM");
