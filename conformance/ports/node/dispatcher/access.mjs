@@ -9,7 +9,7 @@ const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 const forbidden = (message) => new Failure("forbidden", "auth", message);
 
 /** Throws unless the request may be served. It looks at no body. */
-export function checkAccess({ token, allowedOrigins, allowedHosts }, { method, headers, socket }) {
+export function checkAccess({ token, allowNoToken, allowedOrigins, allowedHosts }, { method, headers, socket }) {
   const { origin } = headers;
   if (origin === undefined ? headers["sec-fetch-site"] === "cross-site" : !allowedOrigins.includes(origin)) {
     throw forbidden("this origin is not in allowedOrigins");
@@ -19,6 +19,7 @@ export function checkAccess({ token, allowedOrigins, allowedHosts }, { method, h
     throw forbidden("this Host is not in allowedHosts");
   }
   const local = LOOPBACK.test(socket.remoteAddress) && !("forwarded" in headers || "x-forwarded-for" in headers);
+  if (!token && !allowNoToken) throw forbidden("set a token, or listen with allowNoToken");
   if (!token && !local) throw forbidden("with no token, only local clients are served");
   if (token && !isToken(headers["x-celes-center-token"] ?? "", token)) {
     throw new Failure("unauthorized", "auth", "the token is missing or wrong");

@@ -73,7 +73,7 @@ export const handlers = {
   "dispatcher.advance": ({ ms }) => dispatcher.clock.advance(ms),
   "dispatcher.patrol": () => dispatcher.patrol.round(),
   async "dispatcher.listen"() {
-    servers.push(await listen(dispatcher));
+    servers.push(await listen(dispatcher, { allowNoToken: true }));
     return { port: servers.at(-1).address().port };
   },
   ...Object.fromEntries(Object.keys(TOOLS).map(toolHandler)),

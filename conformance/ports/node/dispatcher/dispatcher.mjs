@@ -14,6 +14,7 @@ import { Host } from "./host.mjs";
 import { Launcher } from "./launcher.mjs";
 import { Patrol } from "./patrol.mjs";
 import { Results } from "./results.mjs";
+import { Roster } from "./roster.mjs";
 import { changedSettings } from "./settings.mjs";
 import { Sidecars } from "./sidecars.mjs";
 
@@ -47,6 +48,7 @@ export class Dispatcher {
     this.alert = (text) => logs.forEach((log) => log(text));
 
     this.host = new Host(callHost, () => this.settings.hostTimeoutMs);
+    this.roster = new Roster();
     this.launcher = new Launcher(this);
     this.patrol = new Patrol(this);
     this.#replaceTimer();
@@ -76,12 +78,17 @@ export class Dispatcher {
   }
 
   readTable() {
-    return read(this.#tablePath);
+    const table = read(this.#tablePath);
+    this.roster.noteVerdicts(table);
+    return table;
   }
 
-  updateTable(change) {
+  async updateTable(change) {
     attempt(() => mkdirSync(this.settings.workerBase, { recursive: true }));
-    return update(this.#tablePath, change, this.settings.registryLock);
+    const changing = (table) => ({ result: change(table), table });
+    const { result, table } = await update(this.#tablePath, changing, this.settings.registryLock);
+    this.roster.noteVerdicts(table);
+    return result;
   }
 
   /** In `table`, claims a row if it is foreign, sets `tokens`, and makes the move `event` if there is one. */

@@ -19,7 +19,7 @@ export class Patrol {
     this.#aftermath = new Aftermath(dispatcher);
   }
 
-  /** Runs a round, unless one is running. Never throws. */
+  /** Runs a round, unless one is running. Never throws (DSP-53). */
   async round() {
     if (this.#inRound) return;
     this.#inRound = true;
@@ -27,7 +27,7 @@ export class Patrol {
       await this.#judgeAll();
       await this.#serveAll();
     } catch (error) {
-      this.#dispatcher.alert(`the round failed: ${error.message}`);
+      this.#dispatcher.alert(`the round failed: ${error?.message ?? error}`);
     } finally {
       this.#inRound = false;
     }
@@ -36,6 +36,9 @@ export class Patrol {
   async #judgeAll() {
     const dispatcher = this.#dispatcher;
     const table = dispatcher.readTable();
+    for (const wid of dispatcher.roster.newlyLost(table)) {
+      dispatcher.alert(`${wid} may still be at work, but the table has no row of it with an owner`); // DSP-54
+    }
     const { unfinished } = dispatcher.launcher;
     const open = table.rows.filter((row) => !row.terminal);
     const rows = this.#judgeable(table, open.filter((row) => !unfinished.has(row.wid)));

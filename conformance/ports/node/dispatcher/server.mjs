@@ -14,11 +14,11 @@ const STATUSES = {
   "too-large": 413, "media-type": 415, internal: 500, host: 502, table: 503,
 };
 
-/** Resolves to a server that is listening. Port 0 is any free one. */
-export async function listen(dispatcher, { port = 0, address = "127.0.0.1" } = {}) {
+/** Resolves to a server that is listening. Port 0 is any free one. `allowNoToken` is the user's wish of DSP-47. */
+export async function listen(dispatcher, { port = 0, address = "127.0.0.1", allowNoToken = false } = {}) {
   // Node's own refusal of a request with no Host would not be JSON.
   const server = createServer({ requireHostHeader: false }, async (request, response) => {
-    const [status, answer] = await serve(dispatcher, request, response).then(
+    const [status, answer] = await serve(dispatcher, request, response, allowNoToken).then(
       (fields) => [200, { ok: true, ...fields }],
       (error) => [STATUSES[asFailure(error).kind], asFailure(error).answer],
     );
@@ -29,13 +29,13 @@ export async function listen(dispatcher, { port = 0, address = "127.0.0.1" } = {
   return server;
 }
 
-async function serve(dispatcher, request, response) {
+async function serve(dispatcher, request, response, allowNoToken) {
   const { settings } = dispatcher;
   const [, path, query] = /^([^?]*)(.*)/.exec(request.url);
   const prefix = settings.routePrefix.replace(/\/$/, "");
   const route = path.startsWith(prefix) ? ROUTES.get(path.slice(prefix.length)) : null;
   if (!route) throw missing("there is no such route");
-  if (!route.unguarded) checkAccess(settings, request);
+  if (!route.unguarded) checkAccess({ ...settings, allowNoToken }, request);
   if (request.method !== route.method) {
     response.setHeader("Allow", route.method);
     throw new Failure("method", "route", `this route takes ${route.method}`);

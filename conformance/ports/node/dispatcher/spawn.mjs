@@ -37,6 +37,7 @@ export async function spawnWorker(dispatcher, input, caller) {
     ...modelOf(dispatcher.settings, { provider, model, effort, preset }),
   };
   const row = await dispatcher.updateTable((table) => addWorker(dispatcher, table, task, caller));
+  dispatcher.roster.add(wid);
   writeSidecars(dispatcher, task);
   const fail = (current, reason) => dispatcher.revise(current, { event: "fail", reason });
   const session = await dispatcher.launcher.launch(row, task, fail);
@@ -76,11 +77,12 @@ function checkSpawn({ workspaceRoots }, input) {
   return args;
 }
 
-/** DSP-7, DSP-10 */
+/** DSP-7, DSP-10, DSP-54 */
 function addWorker(dispatcher, table, task, caller) {
   const { wid } = task;
   const old = table.find(wid);
   if (old) throw taken(`wid "${wid}" 已占用（registry 已有历史行：${old.status}），名字永不复用`);
+  if (dispatcher.roster.has(wid)) throw taken(`wid "${wid}" is taken: its row is lost, but it may still be at work`);
   refuseOldEvidence(dispatcher.results, table, wid);
   // A default that folding would ruin is left out, so that a retry takes the default again (DSP-27).
   const model = ["provider", "model", "effort", "preset"].filter((key) => task[key] && fold(task[key]) === task[key]);

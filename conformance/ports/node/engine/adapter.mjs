@@ -9,18 +9,20 @@ import { toolsOf } from "./tools.mjs";
 import { Watchdog } from "./watchdog.mjs";
 
 export const capabilities = [
-  "pid", "clock", "lone-surrogates", "liveness", "lock-file", "lock-timeout", "mailbox-cap", "watchdog-logs",
+  "pid", "clock", "lone-surrogates", "liveness", "lock-file", "lock-timeout", "mailbox-cap",
+  "watchdog-logs", "watchdog-timer",
 ];
 export const extensions = [
-  "stop-worker", "verdict-without-recipient", "late-receipts", "wait-for-agent", "careful-adoption",
+  "stop-worker", "verdict-without-recipient", "late-receipts", "wait-for-agent", "careful-adoption", "kept-answers",
 ];
 
-let engine, tools, watchdog, time;
+let engine, tools, watchdog, stopWatching, time;
 const waits = new Map();
 
 export function reset() {
-  engine?.ledger.stopRetrying();
-  engine = tools = watchdog = undefined;
+  engine?.stopRetrying();
+  stopWatching?.();
+  engine = tools = watchdog = stopWatching = undefined;
   waits.clear();
 }
 
@@ -29,6 +31,7 @@ const agentOf = (suite) => async (session, text) => (await suite.call("engine.tu
 function open(args, suite) {
   time = args.now;
   const now = () => time;
+  const [log, alert] = args.logs ? ["watcher.log", "alerts.log"].map((name) => logTo(join(args.dir, name), now)) : [];
   engine = new Engine({
     path: args.path,
     resultsFolder: join(args.dir, "results"),
@@ -37,13 +40,14 @@ function open(args, suite) {
     agent: args.agent ? agentOf(suite) : null,
     mailboxCap: args.mailbox_cap,
     lockSettings: { timeoutMs: args.lock_timeout_ms },
+    holdOutcomes: args.hold_outcomes,
+    warn: alert,
     self: actingAs(args.pid),
     now,
     probe: (owner) => args.liveness[owner.pid] ?? liveness(owner),
   });
   tools = toolsOf(engine);
-  const [log, alert] = args.logs ? ["watcher.log", "alerts.log"].map((name) => logTo(join(args.dir, name), now)) : [];
-  watchdog = new Watchdog(engine, { graceMs: args.grace_ms, maxRetries: args.max_retries, log, alert });
+  watchdog = new Watchdog(engine, { graceMs: args.grace_ms, maxRetries: args.max_retries, log });
 }
 
 export const handlers = {
@@ -66,6 +70,7 @@ export const handlers = {
   "engine.shutdown": () => engine.shutdown(),
   "engine.release": () => engine.release(),
   "engine.tick": () => watchdog.round(),
+  "engine.watch": ({ interval_ms }) => void (stopWatching = watchdog.start(interval_ms)),
   async "engine.recover"(args) {
     const audited = [];
     await recover(engine, { env: { CELESTEA_WORKER_RECOVER: args.switch }, audit: ({ wid }) => audited.push(wid) });

@@ -7,10 +7,12 @@ import { Refusal } from "../registry/refusal.mjs";
 const identity = (row) =>
   [row.status, row.startedAt, row.get("sess"), row.retries, row.owner, row.inst, row.get("host")].join("\t");
 
+export const isAsJudged = (row, judged) => identity(row) === identity(judged);
+
 /** The row as it is in `table`. Refuses unless that is still the row that was `judged` (ENG-39, ENG-48). */
 export function asJudged(table, judged) {
   const row = table.only(judged.wid);
-  if (identity(row) !== identity(judged)) throw new Refusal("moved", `${row.wid} has changed`);
+  if (!isAsJudged(row, judged)) throw new Refusal("moved", `${row.wid} has changed`);
   return row;
 }
 

@@ -1,9 +1,5 @@
 // The background task that runs one worker's turns (ENG-17 to ENG-21).
 
-import { attempt } from "../lock/attempt.mjs";
-import { asJudged } from "./claim.mjs";
-import { writeReport } from "./reports.mjs";
-
 const HINT = "\n\nYour last answer is reported for you when this turn ends. You need send no receipt.";
 
 export class Driver {
@@ -23,7 +19,7 @@ export class Driver {
   async run() {
     const { signal } = this.#stopping;
     const outcome = await this.#turn(this.#task.brief + (this.row.get("report_to") ? HINT : ""));
-    if (!signal.aborted) await this.#conclude(outcome);
+    if (!signal.aborted) await this.#engine.outcomes.conclude({ task: this.#task, row: this.row, ...outcome });
     for (let mail; (mail = await this.#engine.mailbox.recv(this.session, signal)) && !signal.aborted; ) {
       await this.#turn(mail.content);
     }
@@ -41,19 +37,5 @@ export class Driver {
     } catch (error) {
       return { failure: String(error?.message ?? error), answer: null };
     }
-  }
-
-  /** The report, then the verdict, then the receipt (ENG-19). */
-  async #conclude({ failure, answer }) {
-    const { ledger, resultsFolder } = this.#engine;
-    // A task that was called off leaves no report, which could be taken for that of whoever has the wid now.
-    if (this.row.get("report_to") && attempt(() => asJudged(ledger.view(), this.row))) {
-      try {
-        writeReport(resultsFolder, this.#task, { failure, answer });
-      } catch (error) {
-        failure ??= `receipt-not-written: ${error.message}`;
-      }
-    }
-    await this.#engine.close(this.row, { event: failure === null ? "finish" : "fail", reason: failure ?? "", answer });
   }
 }

@@ -3,11 +3,13 @@
 
 import { liveness, ownerLiveness, thisProcess } from "../lock/processes.mjs";
 import { addRow, moveRow, setTokens } from "../registry/changes.mjs";
+import { Refusal } from "../registry/refusal.mjs";
 import { formatToken } from "../registry/values.mjs";
 import { asJudged, claim } from "./claim.mjs";
 import { Driver } from "./driver.mjs";
 import { Ledger } from "./ledger.mjs";
 import { Mailbox } from "./mailbox.mjs";
+import { Outcomes } from "./outcomes.mjs";
 import { formatReceipt } from "./reports.mjs";
 import { Sessions, sessionTitle } from "./sessions.mjs";
 import { oneLine, shortName } from "./text.mjs";
@@ -16,7 +18,7 @@ import { repeated } from "./verdict.mjs";
 const DEFAULT_MAILBOX_CAP = 10_000;
 
 export class Engine {
-  #tasks = new Map(); // By wid, until the verdict: what a retry needs (ENG-34).
+  #tasks = new Map(); // By wid, until the verdict: what a retry needs (ENG-34, ENG-52).
   #drivers = new Map(); // By session, until the driver has exited.
   #launching = new Set(); // Sessions whose row is being saved.
   #adopted = new Set();
@@ -25,9 +27,11 @@ export class Engine {
 
   /**
    * `path` is the table, or null. `agent(session, text, signal)` runs a turn, and may be assigned later. `self`, `now`
-   * and `probe` stand for this process, the clock and LCK-5. `warn` tells a person.
+   * and `probe` stand for this process, the clock and LCK-5. `warn` tells a person. `holdOutcomes` is ENG-51.
    */
-  constructor({ path, resultsFolder, host, prefix = "session-", agent, mailboxCap, lockSettings, ...world }) {
+  constructor({
+    path, resultsFolder, host, prefix = "session-", agent, mailboxCap, lockSettings, holdOutcomes = true, ...world
+  }) {
     formatToken("host", host); // Refuses what a row cannot hold (ENG-12).
     formatToken("sess", prefix);
     Object.assign(this, { resultsFolder, host, agent });
@@ -36,6 +40,7 @@ export class Engine {
     this.warn = (text) => (world.warn ?? console.warn)(oneLine(text));
     this.#probe = world.probe ?? liveness;
     this.ledger = new Ledger(path, lockSettings);
+    this.outcomes = new Outcomes(this, holdOutcomes);
     this.mailbox = new Mailbox(mailboxCap ?? DEFAULT_MAILBOX_CAP);
     this.sessions = new Sessions(prefix);
     this.sessions.add({ id: host });
@@ -64,10 +69,11 @@ export class Engine {
     return ownerLiveness(row, this.self, this.#probe);
   }
 
-  /** ENG-32, ENG-49 */
+  /** ENG-32, ENG-49, ENG-51 */
   isRunning(row) {
     const session = row.get("sess");
-    return this.#drivers.get(session)?.row.wid === row.wid || this.#launching.has(session);
+    return this.#drivers.get(session)?.row.wid === row.wid || this.#launching.has(session)
+      || this.outcomes.isHeld(row.wid);
   }
 
   hasBrief(wid) {
@@ -75,7 +81,8 @@ export class Engine {
   }
 
   /** Adds a worker with these `tokens`. Resolves like `Ledger.commit`, with the row as result (ENG-10, ENG-11). */
-  spawn({ wid, brief, title, workspace, tokens }) {
+  async spawn({ wid, brief, title, workspace, tokens }) {
+    if (this.#tasks.has(wid)) return { refusal: new Refusal("wid-taken", `${wid} is still at work`) }; // ENG-52
     const task = { wid, brief, workspace, name: shortName(title, brief) };
     const now = this.now();
     return this.#launch(task, (table, driving) => {
@@ -98,41 +105,49 @@ export class Engine {
   /**
    * Gives a verdict on a row, if it is still as it was `judged`, and then sends its receipt. With `claiming`, the same
    * write takes the row from its dead owner. Resolves to the new row, or to null (ENG-25, ENG-39, ENG-46).
+   * `onDropped(refusal, { late })` may deal with a verdict that is dropped, which is `late` if that is after this has
+   * resolved (ENG-40). A verdict that is `receipted` already gets no second receipt.
    */
-  async close(judged, { event, reason = "", answer = null, claiming = false }) {
+  async close(judged, { event, reason = "", answer = null, claiming = false, receipted = false, onDropped }) {
     const [{ wid }, now] = [judged, this.now()];
-    const tell = (refusal) => this.warn(`The verdict on ${wid} was dropped: ${refusal.message}`);
+    onDropped ??= (refusal, { late }) => {
+      // To lose a race for a verdict is normal, unlike ENG-48.
+      if (late || refusal.code !== "moved") this.warn(`The verdict on ${wid} was dropped: ${refusal.message}`);
+    };
     const { result: row, refusal } = await this.ledger.commit((table) => {
       if (claiming) claim(table, this.self, judged, now);
       else asJudged(table, judged);
       return moveRow(table, this.self, { wid, event, now, reason: reason.toWellFormed() });
-    }, tell);
+    }, (lateRefusal) => onDropped(lateRefusal, { late: true }));
     if (refusal) {
-      if (refusal.code !== "moved") tell(refusal); // To lose a race for a verdict is normal, unlike ENG-48.
+      onDropped(refusal, { late: false });
       return null;
     }
     this.#tasks.delete(wid);
-    if (row.get("report_to") && event !== "stop") this.#sendReceipt(row, formatReceipt(row, reason, answer));
+    const receiptIsDue = row.get("report_to") && event !== "stop" && !receipted;
+    if (receiptIsDue) this.#sendReceipt(row, formatReceipt(row, reason, answer));
     return row;
   }
 
-  /** ENG-21 */
+  /** ENG-21. If the brief turn has ended, and its outcome is held, that still gives the verdict (ENG-51). */
   async stopDriver(session, why = "stopped") {
     const driver = this.#drivers.get(session);
     if (!driver) return;
-    driver.stop();
+    this.#stop(driver);
     const { row } = driver;
-    if (this.#tasks.has(row.wid)) await this.close(row, { event: "fail", reason: `driver-exited: ${why}` });
+    if (!this.#tasks.has(row.wid) || this.outcomes.isHeld(row.wid)) return;
+    await this.close(row, { event: "fail", reason: `driver-exited: ${why}` });
   }
 
   /** ENG-21 */
   async releaseSession(session) {
     this.sessions.remove(session);
+    this.#tellOfUnreadMail(session);
     this.mailbox.purge(session);
     await this.stopDriver(session, "session-gone");
   }
 
-  /** ENG-22. The write is also the last try for what is owed to the table (ENG-40). */
+  /** ENG-22. The write is also the last try for what is owed to the table (ENG-40, ENG-51). */
   async shutdown() {
     this.#shutdown ??= this.#failAll();
     await this.#shutdown;
@@ -144,9 +159,27 @@ export class Engine {
     await this.shutdown();
   }
 
-  async #failAll() {
-    for (const driver of this.#drivers.values()) driver.stop();
+  /** Ends the tries on timers (ENG-40, ENG-51). */
+  stopRetrying() {
     this.ledger.stopRetrying();
+    this.outcomes.stopHolding();
+  }
+
+  #stop(driver) {
+    driver.stop();
+    this.#tellOfUnreadMail(driver.session);
+  }
+
+  /** ENG-57 */
+  #tellOfUnreadMail(session) {
+    const count = this.mailbox.pending(session);
+    if (count > 0) this.warn(`${session} will not read its mail; messages left: ${count}`);
+  }
+
+  async #failAll() {
+    for (const driver of this.#drivers.values()) this.#stop(driver);
+    this.stopRetrying();
+    const held = this.outcomes.retry(); // Not awaited yet, so that its verdicts lead the same write.
     const verdict = { event: "fail", now: this.now(), reason: "registry-shutdown" };
     // The rows are chosen under the lock, so as to take in a spawn that is still waiting for it.
     const { unsaved } = await this.ledger.commit((table) => {
@@ -154,6 +187,7 @@ export class Engine {
       const running = table.rows.filter((row) => row.status === "RUNNING" && this.owns(row) && !several.has(row.wid));
       for (const { wid } of running) moveRow(table, this.self, { wid, ...verdict });
     });
+    await held;
     if (unsaved) this.warn(`The table could not be saved at shutdown: ${unsaved.message}`);
   }
 
@@ -163,7 +197,7 @@ export class Engine {
     const tokens = { sess: id, driven: driven ? "yes" : "no", state: driven ? "in-turn" : null };
     const disown = (refusal) => {
       this.warn(`${task.wid} is stopped, since its row could not be saved: ${refusal.message}`); // ENG-40
-      this.#drivers.get(id)?.stop();
+      if (this.#drivers.has(id)) this.#stop(this.#drivers.get(id));
       this.#tasks.delete(task.wid);
     };
     this.#launching.add(id);

@@ -14,7 +14,7 @@ const MAX_QUOTED = 200;
 export function writeReport(folder, { wid, name, brief }, { failure, answer }) {
   const parts = [`# Worker ${wid}`, formatStatusLine(failure), "## Brief", brief, "## Answer", answer ?? "None."];
   mkdirSync(folder, { recursive: true });
-  replaceFile(join(folder, `${wid}-${fileStem(name)}.md`), `${parts.join("\n\n")}\n`);
+  replaceFile(join(folder, `${wid}-${fileStem(name)}.md`), `${parts.join("\n\n")}\n`, { mode: 0o600 }); // ENG-53
 }
 
 /** The receipt of a row that is DONE or FAILED (ENG-24, ENG-25). */

@@ -9,27 +9,26 @@ export class Watchdog {
   #graceMs;
   #maxRetries;
   #log;
-  #alert;
   #alerted = new Set();
   #rounds = Promise.resolve();
 
-  /** `log` and `alert` each take a text, as the functions of log.mjs do. */
-  constructor(engine, { graceMs, maxRetries, log, alert } = {}) {
+  /** `log` takes a text, as a function of log.mjs does. Alerts go to the engine's `warn`. */
+  constructor(engine, { graceMs, maxRetries, log } = {}) {
     this.#engine = engine;
     this.#graceMs = graceMs ?? 600_000; // ENG-38
     this.#maxRetries = maxRetries ?? 2;
     this.#log = log ?? (() => {});
-    this.#alert = alert ?? engine.warn;
   }
 
   /** Runs rounds on a timer, until the engine shuts down or the function that this returns is called. */
   start(everyMs = 30_000) {
     const stop = () => clearInterval(timer);
-    const timer = setInterval(() => (this.#engine.isShutDown ? stop() : this.round()), everyMs).unref();
+    const tell = (error) => this.#engine.warn(`A round of the watchdog failed: ${error?.message ?? error}`); // ENG-55
+    const timer = setInterval(() => (this.#engine.isShutDown ? stop() : this.round().catch(tell)), everyMs).unref();
     return stop;
   }
 
-  /** Runs a round, once the one before it has ended. */
+  /** Runs a round, once the one before it has ended, even by failing (ENG-54). */
   round() {
     const judgeAll = () => this.#judgeAll();
     return (this.#rounds = this.#rounds.then(judgeAll, judgeAll));
@@ -37,6 +36,7 @@ export class Watchdog {
 
   async #judgeAll() {
     const engine = this.#engine;
+    await engine.outcomes.retry(); // ENG-51
     if (engine.isShutDown) return;
     const { rows, takenWids } = engine.ledger.view();
     const several = repeated(rows.map((row) => row.wid));
@@ -68,12 +68,12 @@ export class Watchdog {
     if (!moved) return;
     const line = `${row.wid} ${action === "retry" ? `retry ${moved.retries}` : moved.status}: ${reason}`;
     this.#log(line);
-    if (action === "fail") this.#alert(line);
+    if (action === "fail") engine.warn(line);
     if (engine.sessions.serves(row)) await engine.releaseSession(row.get("sess")); // ENG-36, ENG-49
   }
 
   #alertOnce(text) {
-    if (!this.#alerted.has(text)) this.#alert(text);
+    if (!this.#alerted.has(text)) this.#engine.warn(text);
     this.#alerted.add(text);
   }
 }
