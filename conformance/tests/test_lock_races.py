@@ -15,7 +15,6 @@ from muster_conformance.judging.judge import Judge
 from muster_conformance.power import planting
 from muster_conformance.profiles.lock.history import History
 from muster_conformance.profiles.lock.steps import schedules
-from muster_conformance.profiles.lock.tracing import parse_calls
 from muster_tools.options import REFERENCE_ADAPTER
 
 SOAK = bool(os.environ.get("MUSTER_SOAK"))
@@ -38,14 +37,17 @@ def judged(launcher, cases, without=None):
         return [judge.judge(case)[0] for case in cases]
 
 
+def cases_with(text):
+    return [case for case in load_cases(only=["lock"]) if text in case.id or text in case.requirements]
+
+
 def case_of(*steps):
     return Case(id="lock/test", requirements=["LCK-2"], steps=list(steps))
 
 
-@pytest.mark.needs("strace")
 @pytest.mark.parametrize("fault", ["check-then-unlink", "read-again-then-unlink"])
 def test_an_unsafe_breaker_is_caught_on_every_run(busy_cores, fault):
-    cases = load_cases(only=["lock"], text="two-breakers/dead") + load_cases(only=["lock"], text="any-format")
+    cases = cases_with("two-breakers/dead") + cases_with("any-format")
     with planting.planted(planting.edits_named(f"lock/{fault}"), REFERENCE_ADAPTER) as command:
         results = judged(Launcher(command), cases * RUNS)
     assert [result.message for result in results] == ["A acknowledged the row A1, and it is lost"] * 2 * RUNS
@@ -53,10 +55,10 @@ def test_an_unsafe_breaker_is_caught_on_every_run(busy_cores, fault):
 
 
 @pytest.mark.skipif(not SOAK, reason="one run is part of test_implementations.py")
-@pytest.mark.needs("strace", "node")
+@pytest.mark.needs("node")
 @pytest.mark.parametrize("port", ["reference", "node"])
 def test_a_safe_lock_passes_on_every_run(busy_cores, node_adapter, port):
-    cases = load_cases(only=["lock"], text="LCK-10") + load_cases(only=["lock"], text="race/upset")
+    cases = cases_with("LCK-10") + cases_with("race/upset")
     results = judged(Launcher(node_adapter if port == "node" else REFERENCE_ADAPTER), cases * RUNS)
     assert [(result.id, result.message) for result in results if result.outcome != "passed"] == []
 
@@ -90,33 +92,33 @@ def test_a_lock_of_undeclared_format_survives_kills():
     assert result.outcome == "passed", result.message
 
 
-@pytest.mark.needs("strace")
 def test_a_slow_port_with_no_lock_settings_is_waited_for(monkeypatch):
     monkeypatch.setattr(schedules, "_GLANCE_SECONDS", 0)  # as if the port never got anywhere within a glance
-    cases = [
-        case for text in ("lock/traced/", "any-format", "killed/breaking") for case in load_cases([], ["lock"], text)
-    ]
+    cases = [case for text in ("lock/traced/", "any-format", "killed/breaking") for case in cases_with(text)]
     results = judged(Launcher(REFERENCE_ADAPTER), cases, without="lock-settings")
     assert {(result.outcome, result.message) for result in results} == {("passed", "")}
 
 
-def test_without_strace_a_forced_schedule_is_skipped(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    [result] = judged(Launcher(REFERENCE_ADAPTER), load_cases(only=["lock"], text="table-synced"))
-    assert (result.outcome, result.message) == ("skipped", "strace is not installed")
+def test_a_port_that_cannot_pause_is_held_inside_its_lock_by_the_gate():
+    cases = [case for text in ("file/content", "release/by-token") for case in cases_with(text)]
+    results = judged(Launcher(REFERENCE_ADAPTER), cases, without="lock-update")
+    assert {result.outcome for result in results} == {"passed"}
+    for fault, case in ("one-token", cases[0]), ("releases-any-lock", cases[1]):
+        with planting.planted(planting.edits_named(f"lock/{fault}"), REFERENCE_ADAPTER) as command:
+            assert judged(Launcher(command), [case], without="lock-update")[0].outcome == "failed"
 
 
-@pytest.mark.parametrize(
-    "rename",
-    [
-        'rename("/a b/t.1", "/a b/registry.tsv") = 0',
-        'renameat(AT_FDCWD</home>, "/a b/t.1", AT_FDCWD</home>, "/a b/registry.tsv") = 0',
-        'renameat2(5</a b>, "t.1", 5</a b>, "registry.tsv", 0 <unfinished ...>',
-        r'rename("/\350\241\250 \"/t.1", "/\350\241\250 \"/registry.tsv"',
-    ],
-)
-def test_a_trace_is_read_on_x86_64_and_on_arm(rename):
-    lines = ['pwrite64(7</a b/t.1>, ""..., 9, 0) = 9', "fdatasync(7</a b/t.1>) = 0", rename]
-    write, sync, last = parse_calls("\n".join(f"12    1.5 {line}" for line in lines))
-    assert (last.replaces_table, last.subject) == (True, "t.1")
-    assert (schedules.is_synced("t.1", [write, sync]), schedules.is_synced("t.1", [sync, write])) == (True, False)
+def test_a_fault_that_never_strikes_is_no_pass():
+    trace = {"do": "lock.trace", "on": "A", "at": "break", "nth": 9}, {"do": "lock.begin", "on": "A", "wid": "A1"}
+    cases = [case_of(*trace, {"do": "lock.struck", "on": "A", "optional": optional}) for optional in (False, True)]
+    results = judged(Launcher(REFERENCE_ADAPTER), cases)
+    assert [(result.outcome, result.applicable) for result in results] == [("skipped", True), ("skipped", False)]
+
+
+def test_a_port_that_never_syncs_the_folder_is_told_just_that():
+    with planting.planted(planting.edits_named("lock/no-folder-sync"), REFERENCE_ADAPTER) as command:
+        results = judged(Launcher(command), cases_with("folder-sync"))
+    assert [result.message for result in results] == [
+        "the port does not sync the folder",
+        "the folder was not synced after the rename",
+    ]

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +8,10 @@ from pathlib import Path
 import click
 
 from muster_conformance import profiles
+from muster_conformance.adapters import launcher
 from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT
 
-# -P keeps the working directory, which is the user's project, off the import path.
-REFERENCE_ADAPTER = [sys.executable, "-P", "-m", "muster_tools.adapter"]
+REFERENCE_ADAPTER = launcher.REFERENCE_ADAPTER
 
 profile = click.option(
     "--profile", "only", multiple=True, type=click.Choice(profiles.NAMES), help="Only this profile. Repeatable."

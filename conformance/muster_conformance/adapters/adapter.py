@@ -68,6 +68,11 @@ class Adapter:
         return not self._output.closed
 
     @property
+    def outputs(self) -> list[int]:
+        """The descriptors on which it may yet speak, for a caller that waits on more than adapters."""
+        return self._readable
+
+    @property
     def has_unfinished_line(self) -> bool:
         return bool(self._partial_line)
 
@@ -127,11 +132,6 @@ class Adapter:
         if self._process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):  # macOS gives EPERM for a group of zombies
                 os.killpg(self._process.pid, number)
-
-    def signal_leader(self, number: int) -> None:
-        """Signals only the process that we started, such as a wrapper. `Popen.send_signal` would also reap it."""
-        if self._process.returncode is None:
-            os.kill(self._process.pid, number)
 
     def kill(self) -> None:
         if self.is_running:

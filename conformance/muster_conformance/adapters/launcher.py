@@ -1,6 +1,7 @@
 """Starts adapters from one command, and sees to it that none outlives the run."""
 
 import signal
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Self
@@ -10,6 +11,8 @@ from muster_conformance.errors import AdapterBroke
 from muster_conformance.text import show_tail
 
 DEFAULT_TIMEOUT = 5.0
+# -P keeps the working directory, which is the user's project, off the import path.
+REFERENCE_ADAPTER = [sys.executable, "-P", "-m", "muster_tools.adapter"]
 
 
 class Launcher:
@@ -22,7 +25,7 @@ class Launcher:
         self._guard = threading.Lock()
 
     def spawn(self, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> Adapter:
-        """An adapter that has not been greeted yet. `wrapper` goes before the command, as `strace` would."""
+        """An adapter that has not been greeted yet. `wrapper` goes before the command, as the gate's does."""
         with self._guard:
             if self.is_stopped:
                 raise AdapterBroke("the run was stopped")

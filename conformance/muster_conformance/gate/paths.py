@@ -29,9 +29,9 @@ class Locator:
         if call.syscall.kind == "symlink":
             self._has_links = True
         if text.startswith(self._prefix) and not self._has_links:  # nearly every call, so it is worth a short cut
-            name = text[len(self._prefix) :]
-            if "/" not in name and name != "..":
-                return name or "."
+            rest = text[len(self._prefix) :]
+            if "/" not in rest and rest != "..":
+                return rest or "."
         path = _as_seen_by(call, base, text)
         name = self._name_of_entry(path)
         if call.follows_link() or text.endswith("/"):

@@ -24,6 +24,7 @@ from muster_conformance.errors import (
 )
 from muster_conformance.judging.results import Outcome, Result
 from muster_conformance.scenes.folders import Folders
+from muster_conformance.scenes.lasting import Lasting
 from muster_conformance.scenes.scene import TABLE, Scene
 from muster_conformance.steps import Step
 from muster_conformance.text import visible
@@ -39,11 +40,13 @@ class Judge:
             raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
         self.greeting: Greeting = with_included(self._adapter.greeting)
         self._folders = Folders()
+        self._lasting = Lasting()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._lasting.close()
         self._adapter.close()
         self._folders.close()
 
@@ -71,7 +74,7 @@ class Judge:
         if not self._adapter.is_running:
             self._adapter = self.launcher.greet(self.launcher.spawn())
         self._adapter.take_stderr()
-        scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, recording)
+        scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, self._lasting, recording)
         try:
             if case.table is not None:
                 scene.write(TABLE, case.table)

@@ -21,6 +21,7 @@ from muster_conformance.errors import AdapterHung, CaseEnded, Mismatch, PortErro
 from muster_conformance.scenes import patterns, templates
 from muster_conformance.scenes.callbacks import Callbacks
 from muster_conformance.scenes.folders import Folders
+from muster_conformance.scenes.lasting import Lasting
 from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.text import shorten, show_lines, show_tail, show_value, visible
 
@@ -52,10 +53,12 @@ class Scene:
         adapter: Adapter,
         greeting: Greeting,
         folders: Folders,
+        lasting: Lasting,
         recording: dict[int, Any] | None,
     ) -> None:
         folder = folders.take()
         self.launcher = launcher
+        self.lasting = lasting
         self.step = 0
         self.adapters = {MAIN: adapter}
         self.variables: dict[str, Any] = {**CONSTANTS, "dir": folder, "path": f"{folder}/{TABLE}"}

@@ -1,134 +1,171 @@
-"""Runs an adapter under strace, to hold, fail or kill it at a system call, and reads what it called."""
+"""Runs an adapter behind the gate, to hold, fail or kill it at one kind of call, and records what it called.
 
-import re
-import shutil
-import signal
-import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+A thread serves the gate while the case goes on with its steps. A point is known by what the call does to which file,
+and not by the call's name: one port creates its lock with `link` and another with `open`, and both are at `link`.
+"""
+
+import errno
+import os
+import threading
+import time
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from muster_conformance.errors import AdapterBroke, Skip
+from muster_conformance.errors import AdapterBroke
+from muster_conformance.gate.calls import Call
+from muster_conformance.gate.gate import Gate
+from muster_conformance.gate.paths import Locator, probed_pid
+from muster_conformance.gate.syscalls import Kind
 from muster_conformance.scenes.scene import TABLE, Scene
 
-Point = Literal["probe", "proc", "break", "link", "flock", "read", "sync", "folder-sync", "rename", "unlink"]
+LOCK = f"{TABLE}.lock"
 
-# x86-64 has each of these; Arm has only those that end in `at`.
-RENAMES = "rename", "renameat", "renameat2"
-UNLINKS = "unlink", "unlinkat", "rmdir"
-OPENS = "open", "openat", "openat2", "creat"
-SYNCS = "fsync", "fdatasync"
-WRITES = "write", "writev", "pwrite64", "pwritev", "pwritev2"
-CALLS: dict[Point, tuple[str, ...]] = {
-    "probe": ("kill",),
-    "proc": OPENS,
-    "break": UNLINKS + RENAMES,
-    "link": ("link", "linkat"),
-    "flock": ("flock",),
-    "read": ("read", "readv", "pread64", "preadv", "preadv2"),
-    "sync": SYNCS,
-    "folder-sync": SYNCS,
-    "rename": RENAMES,
-    "unlink": UNLINKS,
+Point = Literal["probe", "proc", "break", "link", "flock", "read", "sync", "folder-sync", "save", "rename", "unlink"]
+
+_AIMS: dict[Point | None, str] = {
+    "probe": "ask whether the holder lives",
+    "proc": "look for the holder in /proc",
+    "break": "remove the lock",
+    "link": "create a lock",
+    "flock": "call flock",
+    "read": "read the table",
+    "sync": "sync a file",
+    "folder-sync": "sync the folder",
+    "save": "change the table",
+    "rename": "rename a file",
+    "unlink": "remove a file",
+    None: "make a call that is traced",
 }
-# Caches that a runtime writes as it starts would meet our faults, and io_uring would hide calls from strace.
-PLAIN_RUNTIME = {"PYTHONDONTWRITEBYTECODE": "1", "UV_USE_IO_URING": "0"}
-
-_AN_HOUR_US = 3_600_000_000
-_LINE = re.compile(r"^(\d+) +([\d.]+) (\w+)\((.*)$", re.MULTILINE)
-_PATH = re.compile(r'"((?:[^"\\]|\\.)*)"|\d<((?:[^>\\]|\\.)*)>')
 
 
-class SystemCall(NamedTuple):
-    thread: str
+class Traced(NamedTuple):
+    """A call on the case's folder, or a probe of `pid`. A name is None if that file is outside the folder."""
+
     when: float
-    name: str
-    rest: str
+    syscall: str
+    kind: Kind
+    names: tuple[str | None, ...]
+    flags: int
+    pid: int | None
+    syncs: bool
 
     @property
-    def files(self) -> list[str]:
-        """The last part of each path among the arguments, whether given as text or as a descriptor."""
-        arguments = self.rest.rpartition(") = ")[0] or self.rest
-        return [(text or opened).rpartition("/")[2] for text, opened in _PATH.findall(arguments)]
+    def saves(self) -> bool:
+        empties = self.kind == "open" and bool(self.flags & os.O_TRUNC)
+        return self.names[-1:] == (TABLE,) and (empties or self.kind in ("rename", "write", "truncate"))
 
     @property
-    def subject(self) -> str:
-        """The last part of its first path. The `at` calls put a folder's descriptor before that."""
-        return next((text.rpartition("/")[2] for text, _ in _PATH.findall(self.rest) if text), "")
-
-    @property
-    def replaces_table(self) -> bool:
-        return self.name in RENAMES and self.files[-1:] == [TABLE]
-
-
-def parse_calls(log: str) -> list[SystemCall]:
-    return [SystemCall(thread, float(when), name, rest) for thread, when, name, rest in _LINE.findall(log)]
+    def creates_lock(self) -> bool:
+        """A guard counts as a lock (LCK-22)."""
+        creates = self.kind in ("link", "symlink", "mkdir", "rename") or (
+            self.kind == "open" and self.flags & os.O_CREAT
+        )
+        return bool(creates) and (self.names[-1] or "").replace(".break", "") == LOCK
 
 
 class Tracer:
     def __init__(self, scene: Scene, name: str, at: Point | None, then: str, nth: int) -> None:
-        if not shutil.which("strace"):
-            raise Skip("strace is not installed")
-        self._scene, self._name, self._nth = scene, name, nth
-        self._targets = CALLS[at] if at else ()
-        self._log = Path(scene.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="muster-trace-")), "log")
-        self._is_holding = at is not None and then == "hold"
-
-        shown = {*RENAMES, *UNLINKS, *OPENS, *SYNCS, *CALLS["link"], *(self._targets or WRITES)}
-        command = ["strace", "-f", "-qq", "-y", "-ttt", "-s0", "-o", str(self._log), "-e", f"trace={_any_of(shown)}"]
-        if at:
-            # A hold ends when we kill strace, so it does not depend on how fast this machine is.
-            action = {"hold": f"delay_enter={_AN_HOUR_US}", "kill": "signal=KILL"}.get(then, f"error={then}")
-            command += ["-e", f"inject={_any_of(self._targets)}:{action}:when={nth}+"]
-        for path in _paths(scene, at):
-            command += ["-P", str(path)]
+        self.calls: list[Traced] = []
+        self._folder = scene.path(".")
+        self._locator = Locator(str(self._folder))
+        # Whatever lies beside the table may be a lock, in some format.
+        self._locks = {LOCK, *(str(path.relative_to(self._folder)) for path in self._folder.rglob("*"))} - {TABLE}
+        self._synchronous: set[str | None] = set()
+        self._held: list[Call] = []
+        self._guard = threading.Lock()
+        self.aim_at(at, then, nth)
+        self._gate = Gate()
+        scene.cleanup.callback(self._gate.close)
+        scene.cleanup.enter_context(self._gate.serving(self._decide))
         try:
-            scene.start(name, env=PLAIN_RUNTIME, wrapper=command)
+            scene.start(name, wrapper=self._gate.wrapper)
         except AdapterBroke as broke:
-            why = " ".join([f"{broke}.", *broke.details.values()])
-            raise Skip(f"the adapter does not start under strace: {why}") from None
+            raise self._gate.why_not_started(broke) from None
 
-    def calls(self) -> list[SystemCall]:
-        return parse_calls(self._log.read_text("ascii", "replace"))
+    def aim_at(self, at: Point | None, then: str, nth: int) -> None:
+        with self._guard:
+            self.aim = _AIMS[at]
+            self._at, self._then, self._to_pass = at, then, nth - 1
+            self._struck: list[Traced] = []
 
-    def struck(self) -> SystemCall | None:
-        """The call at which the port was held, failed or killed. strace counts for each thread."""
-        counts: Counter[tuple[str, str]] = Counter()
-        for call in self.calls():
-            counts[call.thread, call.name] += 1
-            if call.name in self._targets and counts[call.thread, call.name] == self._nth:
-                return call
-        return None
+    def struck(self) -> Traced | None:
+        """The call at which the port was first held, failed or killed."""
+        return self._struck[0] if self._struck else None
 
-    def held(self) -> SystemCall | None:
-        return self.struck() if self._is_holding else None
+    def held(self) -> Traced | None:
+        with self._guard:
+            return self.struck() if self._held else None
 
-    def sees_port(self) -> bool:
-        return any(TABLE in call.rest or self._scene.path(".").name in call.files for call in self.calls())
+    def confirm_sight(self, has_saved: bool) -> None:
+        """Ends the case, unjudged, if the port has done its work where the gate cannot see it."""
+        if not any(call.saves if has_saved else any(call.names) for call in self.calls):
+            raise self._gate.why_blind()
 
     def let_go(self) -> None:
-        self._is_holding = False
-        self._scene.adapters[self._name].signal_leader(signal.SIGKILL)
+        with self._guard:
+            self._at = None
+            while self._held:
+                self._gate.allow(self._held.pop())
 
     def story(self) -> Iterator[tuple[float, str]]:
         """The calls that belong in a timeline, each with its time."""
-        for call in self.calls():
-            if call.name in self._targets or (call.name not in WRITES and self._scene.variables["dir"] in call.rest):
-                yield call.when, re.sub(r"AT_FDCWD(<[^>]*>)?, |\|O_CLOEXEC", "", f"  {call.name}({call.rest}")
+        for call in list(self.calls):
+            if call in self._struck or call.kind not in ("stat", "read", "write", "chmod"):
+                subjects = [name or "(elsewhere)" for name in call.names] if call.pid is None else [str(call.pid)]
+                outcome = f"  <- {self._then}" if call in self._struck else ""
+                yield call.when, f"  {call.syscall} {' '.join(subjects)}{outcome}"
 
+    def _decide(self, call: Call) -> None:
+        try:
+            traced = self._trace(call)
+        except OSError:  # a bad descriptor, or a caller that has been killed
+            traced = None
+        with self._guard:
+            if traced is None:
+                return self._gate.allow(call)
+            self.calls.append(traced)
+            if not self._is_at_point(traced):
+                return self._gate.allow(call)
+            if self._to_pass:
+                self._to_pass -= 1
+                return self._gate.allow(call)
+            self._struck.append(traced)
+            if self._then == "hold":
+                return self._held.append(call)
+            if self._then == "kill":
+                return self._gate.kill()
+            return self._gate.fail(call, getattr(errno, self._then))
 
-def _any_of(names: Iterable[str]) -> str:
-    return ",".join(f"?{name}" for name in sorted(names))  # `?` excuses a name that this processor lacks
+    def _trace(self, call: Call) -> Traced | None:
+        kind, names, pid = call.syscall.kind, tuple(self._locator.names(call)), probed_pid(call)
+        if pid in self._gate.threads:
+            pid = None
+        if not any(names) and pid is None and kind != "sync-all":
+            return None
+        if kind == "open" and call.flags() & os.O_DSYNC:
+            self._synchronous.add(names[0])
+        syncs = kind in ("sync", "sync-all") or (kind == "write" and names[-1] in self._synchronous)
+        return Traced(time.time(), call.syscall.name, kind, names, call.flags(), pid, syncs)
 
-
-def _paths(scene: Scene, at: Point | None) -> list[Path]:
-    """The files that narrow down a point. Whatever lies beside the table may be a lock, in some format."""
-    table = scene.path(TABLE)
-    if at == "break":
-        return [scene.path(f"{TABLE}.lock"), *(path for path in table.parent.rglob("*") if path != table)]
-    if at == "proc":
-        return [Path(scene.fill("/proc/${holder.pid}/stat"))]
-    if at == "folder-sync":
-        return [table.parent]
-    return [table] if at == "read" else []
+    def _is_at_point(self, call: Traced) -> bool:
+        match self._at:
+            case "probe":
+                return call.pid is not None
+            case "proc":
+                return call.pid is not None and call.kind != "probe"
+            case "break":
+                removed = call.names if call.kind in ("unlink", "rename") else ()
+                return any(name in self._locks and os.path.lexists(self._folder / name) for name in removed if name)
+            case "link":
+                return call.creates_lock
+            case "flock":
+                return call.syscall == "flock"
+            case "read":
+                return call.names[:1] == (TABLE,) and (call.kind == "read" or (call.kind == "write" and not call.saves))
+            case "sync":
+                return call.syncs and call.names not in ((), (".",))
+            case "folder-sync":
+                return call.syncs and call.names == (".",)
+            case "save":
+                return call.saves
+        return call.kind == self._at

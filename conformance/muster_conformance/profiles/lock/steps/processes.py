@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Skip
-from muster_conformance.profiles.lock.tracing import PLAIN_RUNTIME
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 
+# Caches that a runtime writes as it starts would meet our limits, and so would the ring of io_uring.
+_PLAIN_RUNTIME = {"PYTHONDONTWRITEBYTECODE": "1", "UV_USE_IO_URING": "0"}
 _HEADLESS = """
 import ctypes, os, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
@@ -120,6 +121,6 @@ class Confine(Step):
             powers = "-chown,-dac_override,-dac_read_search"
             wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
         try:
-            scene.start(self.on, env=PLAIN_RUNTIME, wrapper=wrapper)
+            scene.start(self.on, env=_PLAIN_RUNTIME, wrapper=wrapper)
         except AdapterBroke as broke:
             raise Skip(f"the adapter does not start when it is confined: {broke}") from None

@@ -1,25 +1,27 @@
 """Steps that force one schedule, or one failure, on a port."""
 
+import os
 from contextlib import suppress
 from typing import Literal
 
-from muster_conformance.errors import AdapterBroke, Allowed, Skip
+from muster_conformance.adapters.protocol import is_refusal_among
+from muster_conformance.errors import AdapterBroke, NotApplicable, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History
-from muster_conformance.profiles.lock.tracing import OPENS, RENAMES, SYNCS, WRITES, Point, SystemCall, Tracer
-from muster_conformance.scenes.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.profiles.lock.tracing import LOCK, Point, Traced, Tracer
+from muster_conformance.scenes.scene import MAIN, Scene, describe
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 
-_LOCK = f"{TABLE}.lock"
 _PAUSE = "paused"
 _GLANCE_SECONDS = 0.5
 
 
 @step("lock.trace")
 class Trace(Step):
-    """Starts the adapter `on` under strace. At its `nth` call of the kind `at`, it is held, is killed, or gets that
-    error from then on. `break` is an unlink or rename of the lock, `read` a read of the table, and `proc` the
-    opening of `/proc/${holder.pid}/stat`.
+    """Starts the adapter `on` behind the gate. At its `nth` call of the kind `at`, it is held, is killed, or gets that
+    error from then on. `link` is any call that creates the lock or a guard, `break` one that removes the lock, `read` a
+    read of the table, and `save` the call that changes it. `sync` is that of a file, or a synchronous write. `probe`
+    asks after another process in any way, and `proc` does so in `/proc`.
     """
 
     on: str
@@ -30,13 +32,14 @@ class Trace(Step):
     def run(self, scene: Scene) -> None:
         scene.part(History).tracers[self.on] = Tracer(scene, self.on, self.at, self.then, self.nth)
         if self.at:
-            scene.transcript.note(f"strace {self.on}: {self.then} at {self.at} number {self.nth}")
+            scene.transcript.note(f"trace {self.on}: {self.then} at {self.at} number {self.nth}")
 
 
 @step("lock.begin")
 class Begin(Step):
     """Has `on` add `wid`, and waits until it answers, is held or is killed. With `pause`, it increments that row
-    instead, and is held inside the change. `lock.judge` judges the answer.
+    instead, and is held inside the change; a port without `lock-update` is held by the gate, as it is about to save a
+    new row. `lock.judge` judges the answer.
     """
 
     wid: str
@@ -46,15 +49,22 @@ class Begin(Step):
 
     def run(self, scene: Scene) -> None:
         history, pause = scene.part(History), scene.path(_PAUSE)
-        tracer = history.tracers.get(self.on)
         # Behind a writer that we hold, a port may wait for longer than we care to, and is at no fault.
         is_behind = not self.pause and not all(earlier.is_over for earlier in history.writes)
         may_wait = is_behind and (pause.exists() or not scene.declares("lock-settings"))
-        op, args = (INCREMENT, {"pause": str(pause)}) if self.pause else (ADD, {})
-        write = history.begin(self.on, op, self.wid, self.timeout_ms, **args)
+        op, wid, args = ADD, self.wid, {}
+        if self.pause and scene.declares("lock-update"):
+            op, args = INCREMENT, {"pause": str(pause)}
+        elif self.pause:
+            if self.on not in history.tracers:
+                history.tracers[self.on] = Tracer(scene, self.on, None, "hold", 1)
+            history.tracers[self.on].aim_at("save", "hold", 1)
+            wid = f"{self.wid}{len(history.writes)}"
+        tracer = history.tracers.get(self.on)
+        write = history.begin(self.on, op, wid, self.timeout_ms, **args)
 
         def is_held() -> bool:
-            return pause.exists() if self.pause else bool(tracer and tracer.held())
+            return pause.exists() if op == INCREMENT else bool(tracer and tracer.held())
 
         try:
             eventually(scene, lambda: write.is_over or is_held(), _GLANCE_SECONDS if may_wait else None)
@@ -63,8 +73,8 @@ class Begin(Step):
                 raise
             scene.kill(self.on)
             history.note(self.on, "gets SIGKILL")
-        if tracer and write.result is not None and not tracer.sees_port():
-            raise Skip("strace does not see the port's calls; it may run in a container")
+        if tracer and write.is_over:
+            tracer.confirm_sight(has_saved=write.result is not None)
         if is_held():
             history.note(self.on, "is held there")
         elif self.pause:
@@ -92,15 +102,15 @@ class Resume(Step):
 
         eventually(scene, lambda: write.is_over)  # it may have to wait for those still held
         # A thief that puts the lock back loses a row only with a third writer's help, but the theft is proof enough.
-        holders = [name for name, other in held.items() if other.replaces_table]
-        if holders and call and call.subject == _LOCK and write.result is None and _lock_version(scene) != lock:
+        holders = [name for name, other in held.items() if other.saves]
+        if holders and call and call.names[:1] == (LOCK,) and write.result is None and _lock_version(scene) != lock:
             history.fail(f"{self.on} removed the lock while {holders[0]} held it", write)
         return None
 
 
 def _lock_version(scene: Scene) -> int | None:
     with suppress(FileNotFoundError):
-        return scene.path(_LOCK).lstat().st_ctime_ns
+        return scene.path(LOCK).lstat().st_ctime_ns
     return None
 
 
@@ -114,20 +124,21 @@ class Linger(Step):
 
 @step("lock.struck")
 class Struck(Step):
-    """Ends the case, as passed, unless the adapter `on` has made the call at which it is traced, before it saved."""
+    """Ends the case, unjudged, unless the adapter `on` has made the call at which it is traced. If the call is
+    `optional`, a port that does without it cannot go wrong there, and the case does not apply.
+    """
 
     on: str
+    optional: bool = False
 
     def run(self, scene: Scene) -> None:
         tracer = scene.part(History).tracers[self.on]
-        struck = tracer.struck()
-        if not struck or any(call.replaces_table and call.when < struck.when for call in tracer.calls()):
-            raise Allowed("the port does without that call")
-        if struck.name in SYNCS and scene.path(".").name in struck.files:
-            raise Allowed("the port syncs the folder first, which nothing asks of it")
-        failed = [call for call in tracer.calls() if "(INJECTED)" in call.rest]
-        if struck.replaces_table and any(call.name in RENAMES and call.subject == _LOCK for call in failed):
-            raise Allowed("the port releases its lock by a rename, which we made fail too")
+        tracer.confirm_sight(has_saved=False)
+        if tracer.struck():
+            return
+        if self.optional:
+            raise NotApplicable(f"the port does not {tracer.aim}")
+        raise Skip(f"the port has to {tracer.aim} for the case's fault to strike, and it did not")
 
 
 @step("lock.answer")
@@ -140,7 +151,7 @@ class CheckAnswer(Step):
     def run(self, scene: Scene) -> None:
         history = scene.part(History)
         history.finish(write := history.latest(self.on))
-        if not (write.refusal in self.refused if self.refused else write.result is not None):
+        if not (is_refusal_among(write.refusal, self.refused) if self.refused else write.result is not None):
             wanted = f"the refusal {' or '.join(self.refused)}" if self.refused else "a result"
             history.fail(f"expected {wanted}, got {describe(write.pending.reply)}", write)
 
@@ -157,21 +168,24 @@ class CheckTrace(Step):
     def run(self, scene: Scene) -> None:
         history = scene.part(History)
         history.finish(write := history.latest(self.on))
-        calls = history.tracers[self.on].calls()
-        renames = [index for index, call in enumerate(calls) if call.replaces_table]
+        calls = history.tracers[self.on].calls
+        if self.check == "born-complete":
+            if any(call.kind == "open" and call.names == (LOCK,) and call.flags & os.O_CREAT for call in calls):
+                history.fail("the lock was created empty, and filled afterwards", write)
+            return
+        renames = [index for index, call in enumerate(calls) if call.kind == "rename" and call.saves]
         if not renames:
-            raise Skip("strace saw no rename of the table")
+            raise Skip("the port has to replace the table by rename (LCK-15) before its syncs can be judged")
         before, rename, after = calls[: renames[-1]], calls[renames[-1]], calls[renames[-1] :]
-        if self.check == "table-synced" and not is_synced(rename.subject, before):
+        if self.check == "table-synced" and not _is_synced(rename.names[0], before):
             history.fail("the new table was renamed into place with no sync after its last write", write)
-        if self.check == "folder-synced" and not is_synced(scene.path(".").name, after):
+        if self.check == "folder-synced" and not _is_synced(".", after):
             history.fail("the folder was not synced after the rename", write)
-        if self.check == "born-complete" and any(_LOCK in c.files and "O_CREAT" in c.rest for c in before):
-            history.fail("the lock was created empty, and filled afterwards", write)
 
 
-def is_synced(file: str, calls: list[SystemCall]) -> bool:
-    calls = [call for call in calls if file in call.files]
-    if any(call.name in OPENS and ("O_SYNC" in call.rest or "O_DSYNC" in call.rest) for call in calls):
-        return True
-    return [call.name in SYNCS for call in calls if call.name in SYNCS + WRITES][-1:] == [True]
+def _is_synced(name: str | None, calls: list[Traced]) -> bool:
+    """Whether the last of the calls that write or sync this file leaves it synced."""
+    for call in reversed(calls):
+        if call.kind == "sync-all" or (call.names[-1:] == (name,) and call.kind in ("sync", "write")):
+            return call.syncs
+    return False
