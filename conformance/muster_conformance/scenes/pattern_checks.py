@@ -50,9 +50,9 @@ def _check_operator(operator: str, operand: Any, shape: inspect.Type, where: str
             _check_regex(operand, where)
         case "$between", [int() | float() as low, int() | float() as high] if low <= high:
             pass
-        case "$between", [_, _] if any(map(_is_variable, operand)):
+        case "$between", [_, _] if any(map(is_variable, operand)):
             pass
-        case _ if not _is_variable(operand):
+        case _ if not is_variable(operand):
             wanted = {"$regex": "a string", "$exactly": "an object", "$between": "[low, high]"}.get(operator)
             raise ValueError(f"{where}: {operator} takes {wanted or 'an array of patterns'}")
 
@@ -64,7 +64,7 @@ def _check_regex(expression: str, where: str) -> None:
         raise ValueError(f"{where}: bad $regex: {error}") from None
 
 
-def _is_variable(value: Any) -> bool:
+def is_variable(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("${")
 
 

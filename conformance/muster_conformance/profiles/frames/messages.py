@@ -6,6 +6,9 @@ from muster_conformance.adapters.protocol import Message, request
 
 NAN = "$NaN"
 
+# Any of these refuses a body that is no JSON, or no message. Which one is only advice (FRM-23).
+BAD_BODY = ("invalid-json", "invalid-message", "wrong-version", "unknown-type", "invalid-payload")
+
 
 class Link(Message):
     """A new connection of that worker, as seen from that side."""

@@ -7,9 +7,22 @@ import msgspec
 
 from muster.core.frames.codec import HEADER
 from muster_conformance.errors import Mismatch
+from muster_conformance.scenes.pattern_checks import is_variable
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.text import shorten, visible
 
 MARK = "muster-sample-text"
+
+
+class Envelope(msgspec.Struct):
+    """The keys that a pattern for a message may name (FRM-14)."""
+
+    version: int
+    type: str
+    worker_id: str
+    request_id: str | None
+    seq: int
+    payload: Any
 
 
 class Piece(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -48,6 +61,30 @@ class Piece(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 sample.pop(self.without, None)
             body = compact(sample).replace(compact(MARK), compact(text) if self.spelt is None else self.spelt)
         return (self.before + body + self.after).encode(errors="surrogateescape")
+
+
+def check_stream(stream: list[Any]) -> None:
+    """Raises `ValueError` for a piece that is malformed. What a variable stands for is known only when a case runs."""
+    for index, piece in enumerate(stream):
+        try:
+            if not is_variable(piece):
+                _check_piece(msgspec.convert(piece, dict[str, Any]))
+        except ValueError as error:
+            raise ValueError(f"stream[{index}]: {error}") from None
+
+
+def _check_piece(fields: dict[str, Any]) -> None:
+    later = {name for name in Piece.__struct_fields__ if is_variable(fields.get(name))}
+    piece = msgspec.convert({name: value for name, value in fields.items() if name not in later}, Piece)
+    refuse_beside(
+        fields.keys(), "hex", "body", "message", "text", "without", "spelt", "before", "after", "size", "keep"
+    )
+    refuse_beside(fields.keys(), "body", "message", "text", "without", "spelt", "size")
+    refuse_beside(fields.keys(), "spelt", "text", "size")
+    if "without" in fields and "message" not in fields:
+        raise ValueError("`without` would be ignored, since there is no `message`")
+    if piece.hex and "${" not in piece.hex:
+        bytes.fromhex(piece.hex)
 
 
 def compact(value: Any) -> str:

@@ -3,16 +3,32 @@
 import json
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Set
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
+from muster.core.connection import Side
+from muster.core.refusal import Code
 from muster_conformance.errors import Mismatch, Skip
-from muster_conformance.profiles.frames.pieces import MARK, Piece, bodies, compact, show_body, show_frame, value_of
+from muster_conformance.profiles.frames.messages import Encoded
+from muster_conformance.profiles.frames.pieces import (
+    MARK,
+    Envelope,
+    Piece,
+    bodies,
+    check_stream,
+    compact,
+    show_body,
+    show_frame,
+    value_of,
+)
+from muster_conformance.scenes import pattern_checks
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.requests import Judged
 from muster_conformance.text import show_value
 
@@ -29,9 +45,10 @@ def _sample(scene: Scene) -> Any:
 
 @step("frames.feed")
 class Feed(Step):
-    """Has `stream` decoded whole, byte by byte, and cut in two at every offset; a long one at fewer places, or
-    just at the given `cuts`. Each time, the first `delivers` frames must be delivered and fit `expect`, and the code
-    must fit `error`. If the last frame is `free`, it may be delivered too, or refused with any code.
+    """Has `stream` decoded whole, byte by byte, and cut in two at every offset; a long one at fewer places. With
+    `cuts` it is decoded once, cut at those offsets or between its `pieces`. Each time, the first `delivers` frames must
+    be delivered and fit `expect`, and the code must fit `error`. If the last frame is `free`, it may be delivered too,
+    or refused with any code.
     """
 
     stream: list[Any]
@@ -41,8 +58,16 @@ class Feed(Step):
     free: bool = False
     end: bool = False
     limit: int | None = None
-    side: str | None = None
-    cuts: list[int] | None = None
+    side: Side | None = None
+    cuts: list[int] | Literal["pieces"] | None = None
+
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        check_stream(self.stream)
+        pattern_checks.check(self.error, str, "error")
+        _check_codes(self.error)
+        if self.free and (self.error, self.expect) != (None, None):
+            refuse_beside(given, "free", "error", "expect")
 
     def run(self, scene: Scene) -> None:
         pieces = msgspec.convert(scene.fill(self.stream), list[Piece])
@@ -50,7 +75,7 @@ class Feed(Step):
         sample = scene.part(_sample) if any(piece.needs_sample for piece in pieces) else None
         frames = [piece.frame("W1", seq, sample) for seq, piece in enumerate(pieces)]
         data = b"".join(frames)
-        cuts = _cuts(frames) if self.cuts is None else [sorted({cut for cut in self.cuts if 0 < cut < len(data)})]
+        cuts = self._cuts(frames)
         link = self.side and {"worker_id": "W1", "side": self.side}
         args = {"data": b64encode(data).decode(), "cuts": cuts, "end": self.end, "echo": not self.free}
         readings = scene.request("frames.decode", {**args, "limit": self.limit, "link": link})["readings"]
@@ -64,6 +89,13 @@ class Feed(Step):
                 how = f"in chunks of {sizes}{' + …' * (len(offsets) > 7)} bytes" if offsets else "whole"
                 stream = "\n".join([*map(show_frame, frames[:12]), *["(end of stream)"] * self.end])
                 raise Mismatch(f"fed {how}, {mismatch}", {"stream": stream}) from None
+
+    def _cuts(self, frames: list[bytes]) -> list[list[int]]:
+        if self.cuts is None:
+            return _cuts_everywhere(frames)
+        offsets = accumulate(map(len, frames)) if self.cuts == "pieces" else self.cuts
+        size = sum(map(len, frames))
+        return [sorted({offset for offset in offsets if 0 < offset < size})]
 
     def _check(self, scene: Scene, reading: dict[str, Any], wanted: list[Any]) -> None:
         error, messages = reading.get("error"), reading.get("messages") or []
@@ -79,7 +111,18 @@ class Feed(Step):
             scene.expect(self.expect, messages, "messages")
 
 
-def _cuts(frames: list[bytes]) -> list[list[int]]:
+def _check_codes(pattern: Any) -> None:
+    match pattern:
+        case str() if pattern not in list(Code) and not pattern_checks.is_variable(pattern):
+            raise ValueError(f"error: no chapter has the code {pattern!r}")
+        case {"$any": list(options)} | {"$all": list(options)}:
+            for option in options:
+                _check_codes(option)
+        case {"$not": inner}:
+            _check_codes(inner)
+
+
+def _cuts_everywhere(frames: list[bytes]) -> list[list[int]]:
     size = sum(map(len, frames))
     if size <= _EVERY_BOUNDARY_UP_TO:
         return [[], list(range(1, size)), *([offset] for offset in range(1, size))]
@@ -97,6 +140,16 @@ class Write(Judged):
     message: Any = None
     slack: int | None = None
     compact: bool = False
+
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        if self.message is not None:
+            refuse_beside(given, "message", "text")
+        if self.refused and self.compact:
+            refuse_beside(given, "refused", "compact")
+
+    def expected_shape(self) -> Any:
+        return Encoded
 
     def run(self, scene: Scene) -> None:
         message = scene.fill(self.message)
@@ -125,6 +178,9 @@ class CheckSent(Step):
 
     data: str
     expect: Any
+
+    def expected_shape(self) -> Any:
+        return list[Envelope]
 
     def run(self, scene: Scene) -> None:
         scene.expect(self.expect, [value_of(body) for body in bodies(b64decode(scene.fill(self.data)))], "messages")

@@ -7,7 +7,7 @@ from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import Model
 from muster_conformance.profiles.frames.fuzz import inputs
 from muster_conformance.profiles.frames.fuzz.oracle import judge_body
-from muster_conformance.profiles.frames.messages import Decode
+from muster_conformance.profiles.frames.messages import BAD_BODY, Decode
 from muster_conformance.profiles.frames.pieces import compact
 from muster_conformance.profiles.frames.steps import CheckMemory, Feed, Write
 from muster_conformance.scenes.templates import literal
@@ -58,9 +58,11 @@ class Framing(Model):
         self._feed("FRM-18", Feed(stream=[{"hex": f"{DEFAULT_LIMIT + 1:08x}"}], error="too-long"), ["envelope"])
 
     def _damage(self, draw: Draw, text: str) -> None:
-        self._feed("FRM-7", Feed(stream=[{"body": "{"}, {}], end=True, error="invalid-json"))
-        self._feed("FRM-8", Feed(stream=[{"body": ""}], error="invalid-json"))
-        self._feed("FRM-8", Feed(stream=[{"before": "\ufeff"}], error="invalid-json"))
+        refused = {"$any": list(BAD_BODY)}
+        self._feed("FRM-7", Feed(stream=[{"body": "{"}, {}], end=True, error=refused))
+        self._feed("FRM-8", Feed(stream=[{"body": ""}], error=refused))
+        self._feed("FRM-8", Feed(stream=[{"before": "\ufeff"}], error=refused))
+        self._feed("FRM-23", Feed(stream=[{"body": "{"}], error="invalid-json"))
         self._feed("FRM-9", Feed(stream=[{"spelt": "NaN"}], error="invalid-json"))
         self._feed("FRM-10", Feed(stream=[{"body": "${[*30000}"}], free=True))
         # Damage stays between the quotes, so that it cannot mend or break the rest of an unknown message.
@@ -68,7 +70,7 @@ class Framing(Model):
             judgement, _ = judge_body(spelt := b'"%b"' % inside)
             if not (judgement.free or b'"' in inside or inside.endswith(b"\\")):
                 stream: list[Any] = [{"spelt": literal(spelt)}]
-                feed = Feed(stream=stream, error="invalid-json") if judgement.codes else Feed(stream=stream, delivers=1)
+                feed = Feed(stream=stream, error=refused) if judgement.codes else Feed(stream=stream, delivers=1)
                 self._feed("FRM-8", feed)
 
     def _feed(self, rule: str, ending: Feed, needs: list[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from muster.core.connection import Connection, Side
 from muster.core.frames.codec import HEADER, is_portable
 from muster.core.frames.envelope import TYPES, validate
 from muster.core.refusal import Code, Refusal
+from muster_conformance.profiles.frames.messages import BAD_BODY
 
 _RULES = {
     Code.INVALID_MESSAGE: "FRM-14",
@@ -47,7 +48,7 @@ def judge_body(body: bytes) -> tuple[Judgement, Any]:
         return Judgement("FRM-10", free=True), None
     except ValueError:
         # A receiver may give up at something unportable, before it comes to the mistake.
-        return Judgement("FRM-8", ("invalid-json",), free=bool(oddities or re.search(rb"(?i)\\ud|\d{16}", body))), None
+        return Judgement("FRM-8", BAD_BODY, free=bool(oddities or re.search(rb"(?i)\\ud|\d{16}", body))), None
     if oddities - {"unportable"}:
         return Judgement("FRM-9", ("invalid-json",), free="unportable" in oddities), None
     if oddities or not is_portable(value) or _SURROGATE.search(json.dumps(value, ensure_ascii=False)):

@@ -1,0 +1,47 @@
+"""The steps of the dispatcher, frames and supervisor profiles refuse, as they load, what would go unjudged."""
+
+import json
+
+import pytest
+
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.errors import SuiteError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_step(step):
+        case = {"id": "frames/mine", "requirements": ["FRM-1"], "steps": [step]}
+        (tmp_path / "mine.json").write_text(json.dumps({"format": 1, "cases": [case]}))
+        return load_cases([tmp_path / "mine.json"])
+
+    return load_step
+
+
+@pytest.mark.parametrize(
+    ("do", "fields", "complaint"),
+    [
+        ("frames.feed", {"stream": [{}, {"txet": "a"}]}, r"stream\[1\]: .*txet"),
+        ("frames.feed", {"stream": [{"txet": "${saved}"}]}, "txet"),
+        ("frames.feed", {"stream": ["text"]}, r"stream\[0\]"),
+        ("frames.feed", {"stream": [{"hex": "0g"}]}, "hexadecimal"),
+        ("frames.feed", {"stream": [{"hex": "00", "keep": 1}]}, "`keep` would be ignored"),
+        ("frames.feed", {"stream": [{"body": "{}", "text": "a"}]}, "`text` would be ignored"),
+        ("frames.feed", {"stream": [{"without": "seq"}]}, "`without` would be ignored"),
+        ("frames.feed", {"stream": [], "free": True, "error": "closed"}, "`error` would be ignored"),
+        ("frames.feed", {"stream": [], "error": {"$not": {"$any": ["closd"]}}}, "closd"),
+        ("frames.feed", {"stream": [], "error": {"$oneOf": ["closed"]}}, "oneOf"),
+        ("frames.feed", {"stream": [], "side": "host"}, "host"),
+        ("frames.write", {"message": {}, "text": "a"}, "`text` would be ignored"),
+        ("frames.write", {"refused": ["too-long"], "compact": True}, "`compact` would be ignored"),
+        ("frames.write", {"expect": {"date": None}}, "no field 'date'"),
+        ("frames.sent", {"data": "", "expect": [{"sequence": None}]}, "no field 'sequence'"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_place(load, do, fields, complaint):
+    with pytest.raises(SuiteError, match=f"mine.json: case frames/mine: .*{complaint}"):
+        load({"do": do, **fields})
+
+
+def test_a_variable_may_stand_for_a_piece_or_for_one_of_its_fields(load):
+    assert load({"do": "frames.feed", "stream": ["${piece}", {"times": "${count}"}, {"hex": "00${rest}"}]})
