@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from http.client import HTTPConnection
@@ -96,15 +97,32 @@ def shell(tmp_path):
     return run
 
 
+def wait_for(holds):
+    """Gives the first true value of `holds()`, for a state of other processes of which no event tells."""
+    deadline = time.monotonic() + float(os.environ.get("MUSTER_PATIENCE", 120))
+    while not (value := holds()):
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.005)
+    return value
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    return wait_for
+
+
 class Served:
     """A real `muster serve`, and a client of it."""
 
-    def __init__(self, base, arguments, env):
+    def __init__(self, base, arguments, env, under):
         self.base = base
-        command = [sys.executable, "-m", "muster_tools", "serve", "--base", base, *map(str, arguments)]
+        command = [*under, sys.executable, "-m", "muster_tools", "serve", "--base", base, *map(str, arguments)]
         self.process = subprocess.Popen(
-            command, cwd=base.parent, env=os.environ | env, stdout=subprocess.PIPE, text=True
+            command, cwd=base.parent, env=os.environ | env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         )
+        self.stderr = []
+        self._listener = threading.Thread(target=self.stderr.extend, args=[self.process.stderr], daemon=True)
+        self._listener.start()
         self.banner = [self.process.stdout.readline() for _ in range(5)]
         self.url = urlsplit(self.banner[0].split()[-1])
         self.token = env.get("MUSTER_TOKEN") or (base / "token").read_text().strip()
@@ -120,11 +138,15 @@ class Served:
 
     def until(self, path, holds):
         """HTTP has no events to wait on, so this asks until the answer is the awaited one."""
-        deadline = time.monotonic() + 120
-        while not holds(answer := self.ask(path)):
-            assert time.monotonic() < deadline, answer
-            time.sleep(0.005)
-        return answer
+        return wait_for(lambda: holds(answer := self.ask(path)) and answer)
+
+    def told(self, text):
+        """Waits for a line on stderr that holds `text`, and gives it."""
+        return wait_for(lambda: next((line for line in self.stderr if text in line), None))
+
+    def report(self, wid):
+        [path] = (self.base / "results").glob(f"{wid}-*.md")
+        return path.read_text("utf-8")
 
     def receipt(self, wid):
         return self.until(f"/receipts?wid={wid}", lambda answer: answer["receipts"])["receipts"][0]
@@ -134,17 +156,26 @@ class Served:
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
-        self.process.communicate(timeout=60)
+        self.process.wait(timeout=60)
+        self.process.stdout.close()
+        self._listener.join(60)
+        assert "Traceback" not in "".join(self.stderr), "".join(self.stderr)
         return self.process.returncode
 
 
 @pytest.fixture
+def workers(muster, tmp_path):
+    """Runs `muster workers` on the folder of `serve`."""
+    return lambda *arguments: muster("workers", "--base", tmp_path / "run 目录", *arguments)
+
+
+@pytest.fixture
 def serve(tmp_path):
-    """Starts servers on one folder, and stops them afterwards."""
+    """Starts servers on one folder, and stops them afterwards. `under` is a command that runs the server."""
     servers = []
 
-    def start(*arguments, **env):
-        servers.append(server := Served(tmp_path / "run 目录", arguments, env))
+    def start(*arguments, under=(), **env):
+        servers.append(server := Served(tmp_path / "run 目录", arguments, env, under))
         return server
 
     yield start

@@ -22,7 +22,7 @@ from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
 from muster.core.refusal import Refusal
 from muster.core.registry.stamps import parse_stamp
-from muster.runtime.dispatcher import Dispatcher, Wording, http, sidecars
+from muster.runtime.dispatcher import Dispatcher, Wording, connections, http, sidecars
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.store import FileStore
 
@@ -237,7 +237,7 @@ def test_a_session_id_that_no_row_can_hold_fails_the_spawn(run, dispatcher, host
 )
 def test_text_that_a_row_would_change_is_refused(run, dispatcher, given):
     answer = run(dispatcher.call_tool("spawn_worker", {"wid": "W1", "brief": "Count.", **given}, None))
-    assert (answer.ok, answer.step, os.listdir(dispatcher.base.path)) == (False, "validate", [])
+    assert (answer.ok, answer.step, os.listdir(dispatcher.base.path)) == (False, "validate", [".gitignore"])
 
 
 def test_a_workspace_stays_inside_its_roots(run, dispatcher, tmp_path):
@@ -399,3 +399,81 @@ def test_an_odd_request_gets_a_status_and_logs_no_traceback(run, dispatcher, cap
             return int(line.split()[1])
 
     assert (run(scenario()), caplog.records) == (status, [])
+
+
+def test_with_no_token_the_routes_are_closed_unless_that_is_asked_for(run, dispatcher):
+    async def status(**options):
+        app = http.application(dispatcher, **options)
+        async with http.listening(app) as port, aiohttp.ClientSession(f"http://127.0.0.1:{port}") as client:
+            return (await client.post("/celes-center/worker/spawn", json={"wid": "W1", "brief": "Count."})).status
+
+    assert (run(status()), row(dispatcher)) == (403, None)
+    assert run(status(open_without_token=True)) == 200
+
+
+def test_head_is_answered_as_get_is_and_a_401_names_the_header(run, dispatcher):
+    dispatcher.configure({"token": "t", "routePrefix": ""})
+
+    async def scenario():
+        app = http.application(dispatcher)
+        async with http.listening(app) as port, aiohttp.ClientSession(f"http://127.0.0.1:{port}") as client:
+            return await client.head("/health"), await client.head("/presets")
+
+    health, refused = run(scenario())
+    assert (health.status, refused.status) == (200, 401)
+    assert api.TOKEN_HEADER in refused.headers["WWW-Authenticate"]
+
+
+def test_a_silent_client_is_dropped_and_one_that_waits_for_its_answer_is_not(run, dispatcher, host, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 1)
+    is_asked, may_answer = asyncio.Event(), asyncio.Event()
+
+    async def presets():
+        is_asked.set()
+        await may_answer.wait()
+        return []
+
+    async def scenario():
+        app = http.application(dispatcher, open_without_token=True)
+        async with http.listening(app) as port, aiohttp.ClientSession(f"http://127.0.0.1:{port}") as client:
+            waiting = asyncio.ensure_future(client.get("/celes-center/worker/presets"))
+            await is_asked.wait()
+            silent, writer = await asyncio.open_connection("127.0.0.1", port)
+            assert await silent.read() == b""
+            writer.close()
+            may_answer.set()
+            return (await waiting).status
+
+    host.presets = presets
+    assert run(scenario()) == 200
+
+
+def test_an_unexpected_exception_in_a_round_causes_an_alert_and_the_next_round(run, dispatcher, host, monkeypatch):
+    run(spawn(dispatcher))
+    (dispatcher.base.results / "W1-x.md").write_text("Done.")
+    host.running["session-1"] = False
+
+    def fail_once(_):
+        monkeypatch.undo()
+        raise RuntimeError("out of the blue")
+
+    async def scenario():
+        monkeypatch.setattr(FileStore, "read", fail_once)
+        dispatcher.configure({"watch": {"enabled": True, "intervalMs": 1}})
+        return await host.receipts.get()
+
+    assert "WORKER_W1_AUTO_DONE" in run(scenario())
+    assert "out of the blue" in (dispatcher.base.path / "alerts.log").read_text()
+
+
+def test_a_receipt_is_not_sent_again_while_neither_its_marker_nor_its_row_can_be_written(
+    run, dispatcher, host, monkeypatch
+):
+    line = f"W1\t2026-03-01_12:00:00Z\tDONE\tproc={os.getpid()} report_to=session-boss notify=pending\n"
+    dispatcher.base.table.write_text(line)
+    with monkeypatch.context() as patch:
+        patch.setattr(FileStore, "update", fail_with(errno.ENOSPC))
+        patch.setattr(dispatcher.base.deliveries, "write_marker", fail_with(errno.ENOSPC))
+        run(dispatcher.patrol())
+        run(dispatcher.patrol())
+    assert host.receipts.qsize() == 1

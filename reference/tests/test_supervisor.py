@@ -202,3 +202,20 @@ def test_the_manuals_example_prints_what_it_says(examples, tmp_path):
     (tmp_path / "worker.py").write_text(worker, "utf-8")
     finished = subprocess.run([sys.executable, "-c", supervisor + codec], cwd=tmp_path, capture_output=True, text=True)
     assert (finished.stdout, finished.stderr) == (printed, "")
+
+
+def test_a_supervisor_that_was_stopped_together_with_its_worker_blames_it_for_no_silence():
+    """As in a paused container, no heartbeat waits in the socket when the supervisor goes on."""
+    program = f"""
+import asyncio, os, signal, time
+from muster.runtime.supervisor import Launch, Supervisor, Timing
+async def main():
+    async with Supervisor(Timing(start_ms=60_000, heartbeat_ms=100, lost_ms=2500)) as supervisor:
+        worker = await supervisor.start(Launch({agent("return 'done'").command!r}))
+        os.kill(worker.pid, signal.SIGSTOP)
+        time.sleep(2.6)
+        await asyncio.sleep(0.01)
+        os.kill(worker.pid, signal.SIGCONT)
+        print((await worker.outcome(worker.run("go"))).text)
+asyncio.run(main())"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60).stdout == b"done\n"

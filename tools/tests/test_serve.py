@@ -15,7 +15,9 @@ import pytest
 
 from muster import parse_table
 from muster.runtime.server import access, host
-from muster.runtime.server.seat import Program
+from muster.runtime.server.presence import Presence
+from muster.runtime.server.reports import Reports
+from muster.runtime.server.session import Program
 
 # A worker that runs its brief as a script, so that each test can say how it behaves.
 SCRIPTED = "--", "sh"
@@ -23,8 +25,29 @@ HANG = "echo started; sleep 300 & sleep 300"
 
 
 @pytest.fixture
-def workers(muster, tmp_path):
-    return lambda *arguments: muster("workers", "--base", tmp_path / "run 目录", *arguments)
+def make_host(tmp_path):
+    """Makes a host with no dispatcher. It has to be called in the event loop."""
+
+    def make(command, cap):
+        return host.ProcessHost(
+            tmp_path,
+            Program([command]),
+            ["standard"],
+            cap,
+            reports=reports,
+            presence=Presence(tmp_path),
+            row_of=lambda wid: parse_table(f"{wid}\t2026-03-01_12:00:00Z\tRUNNING\t\n".encode()).rows[0],
+            alert=print,
+        )
+
+    make.reports = reports = Reports(tmp_path / "results", print, lambda: None)
+    return make
+
+
+async def named_session(sessions, wid):
+    name = (await sessions.create(None, None, None)).session
+    await sessions.rename(name, f"{wid}·job")
+    return sessions.by_id[name]
 
 
 def has_printed(server, wid, text):
@@ -41,14 +64,17 @@ def left_running(processes):
 
 
 @pytest.mark.needs("curl")
-def test_the_manuals_session_and_the_printed_curl_line(serve, examples, shell, tmp_path):
+def test_the_manuals_session_and_the_printed_curl_line_go_past_any_proxy(serve, examples, shell, tmp_path):
     start, session = examples("docs/server.md", "sh")
     server = serve(*start.split()[6:])
     (tmp_path / "run").symlink_to(server.base)
-    printed = shell(session.replace("8740", str(server.url.port)) + server.banner[2], no_proxy="*").stdout
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        proxy = f"http://127.0.0.1:{reserved.getsockname()[1]}"  # closed again, so that a request through it fails
+    script = session.replace("8740", str(server.url.port)) + server.banner[2]
+    printed = shell(script, http_proxy=proxy, all_proxy=proxy, no_proxy="", NO_PROXY="").stdout
     assert printed.count('"ok":true') == 2
     assert "- status: OK" in printed
-    assert re.search(r"WORKER_W1_DONE OK \(report: .*\.md\) 答复: PASS MUSTER$", server.receipt("W1"))
+    assert re.search(r"WORKER_W1_DONE OK \(report: .*\.md\) \(key: W1:0\) 答复: PASS MUSTER$", server.receipt("W1"))
     assert (server.base / "token").stat().st_mode & 0o777 == 0o600
     assert server.token not in "".join(server.banner)
 
@@ -69,7 +95,7 @@ def test_a_client_without_the_servers_token_is_told_so_and_a_bad_one_is_not_echo
     assert refused.stderr == "muster: MUSTER_TOKEN does not hold a token: it has to be one line of printable ASCII\n"
 
 
-def test_a_reply_at_the_limit_is_reported_whole_even_if_the_results_were_cleared_away(serve):
+def test_a_long_reply_is_reported_whole_even_if_the_results_were_cleared_away(serve):
     server = serve(*SCRIPTED)
     server.ask("/spawn", wid="W1", brief="rmdir run*/results && yes | head -c 1000000")
     assert "_DONE OK" in server.receipt("W1")
@@ -88,31 +114,34 @@ def test_a_receipt_that_cannot_be_logged_stays_owed(serve):
     assert "WORKER_W1_DONE" in serve().receipt("W1")
 
 
-def test_the_session_that_is_forgotten_is_the_one_that_finished_first(tmp_path, monkeypatch):
+def test_the_session_that_is_forgotten_is_the_one_that_finished_first(make_host, monkeypatch):
     monkeypatch.setattr(host, "REMEMBERED", 1)
 
     async def scenario():
-        sessions = host.ProcessHost(tmp_path, Program(["cat"]), ["standard"], 2, lambda *_: asyncio.sleep(0))
-        older, newer = [(await sessions.create(None, None, None)).session for _ in range(2)]
+        sessions = make_host("cat", cap=2)
+        older, newer = [await named_session(sessions, wid) for wid in ("W1", "W2")]
         for session in newer, older:
-            await sessions.prompt(session, "work")
-            await sessions.seats[session].driver
+            await sessions.prompt(session.id, "work")
+            await session.driver
+        await sessions.create(None, None, None)
+        assert list(sessions.by_wid) == ["W1", "W2"]  # neither has its verdict yet
+        await make_host.reports.keep(without_verdict=[])
         await sessions.create(None, None, None)
         await sessions.close()
-        return older in sessions.seats, newer in sessions.seats
+        return list(sessions.by_wid)
 
-    assert asyncio.run(scenario()) == (True, False)
+    assert asyncio.run(scenario()) == ["W1"]
 
 
-def test_a_session_that_still_waits_for_its_brief_is_not_forgotten(tmp_path, monkeypatch):
+def test_a_session_that_still_waits_for_its_brief_is_not_forgotten(make_host, monkeypatch):
     monkeypatch.setattr(host, "REMEMBERED", 0)
 
     async def scenario():
-        sessions = host.ProcessHost(tmp_path, Program(["cat"]), ["standard"], 3, lambda *_: asyncio.sleep(0))
+        sessions = make_host("cat", cap=3)
         waiting, given_up = [(await sessions.create(None, None, None)).session for _ in range(2)]
         await sessions.archive(given_up)
         await sessions.create(None, None, None)
-        return waiting in sessions.seats, given_up in sessions.seats
+        return waiting in sessions.by_id, given_up in sessions.by_id
 
     assert asyncio.run(scenario()) == (True, False)
 
@@ -130,9 +159,7 @@ def test_a_bad_worker_fails_alone_with_the_reason_in_its_row(serve):
     reasons = {
         "echo no such model >&2; exit 3": "the-command-exited-with-status-3:-no-such-model",
         "kill -9 $$": "the-command-was-ended-by-signal-9",
-        "kill -9 $PPID": "the-worker-was-ended-by-signal-9",
-        "yes": "the-command-printed-over-1,000,000-bytes-on-stdout",
-        r"printf 'caf\351'": "the-command's-output-is-not-UTF-8,-at-byte-3",
+        "kill -9 $PPID; sleep 300": "the-command-was-lost,-as-the-process-that-kept-it-was-killed",
         "sleep 300 & echo fine": None,
     }
     for number, brief in enumerate(reasons):
@@ -221,18 +248,18 @@ def test_a_receipt_is_a_turn_for_the_worker_that_it_is_addressed_to(serve):
     assert "答复: counted" in has_printed(server, "Boss", "WORKER_W1_DONE")["text"]
 
 
-def test_a_receipt_waits_for_a_place_under_the_cap(tmp_path):
+def test_a_receipt_waits_for_a_place_under_the_cap(make_host):
     async def scenario():
-        sessions = host.ProcessHost(tmp_path, Program(["sh"]), ["standard"], 1, lambda *_: asyncio.sleep(0))
-        boss, busy = [sessions.seats[(await sessions.create(None, None, None)).session] for _ in range(2)]
-        await sessions.rename(boss.id, "Boss·")
+        sessions = make_host("sh", cap=1)
+        boss, busy = [await named_session(sessions, wid) for wid in ("Boss", "Busy")]
         await sessions.prompt(boss.id, "true")
         await boss.driver
         await sessions.prompt(busy.id, HANG)
         await sessions.prompt(boss.id, "echo receipt read")
         assert boss.driver is None
         await sessions.cancel(busy.id, 60_000)
-        await boss.driver
+        if boss.driver:
+            await boss.driver
         await sessions.close()
         return (boss.folder / "output.log").read_text()
 
@@ -269,7 +296,6 @@ def test_what_stops_a_start_is_named(muster, tmp_path):
 
 
 def test_three_servers_share_a_folder_while_they_and_their_workers_are_killed(serve, muster, tmp_path):
-    """MUSTER_SOAK gives the number of spawns, for a longer run."""
     chance, seen, acknowledged = random.Random(1), [], []
     command = "--", "sh", "-c", 'echo "$MUSTER_WID" >> runs; sleep 0.1; cat'
     with ThreadPoolExecutor() as pool:
@@ -279,7 +305,7 @@ def test_three_servers_share_a_folder_while_they_and_their_workers_are_killed(se
             with suppress(OSError, HTTPException):
                 acknowledged.extend([wid] * server.ask("/spawn", wid=wid, brief="work")["ok"])
 
-        for wave in range(int(os.environ.get("MUSTER_SOAK", 30)) // 6):
+        for wave in range(5):
             spawns = [pool.submit(spawn, servers[n % 3], f"W{6 * wave + n}") for n in range(6)]
             chance.choice(spawns).result()
             victim = chance.randrange(3)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,10 +20,10 @@ from muster.core.refusal import Refusal
 from muster.core.registry.lint import unreadable_lines
 from muster.core.registry.ownership import owner_of
 from muster.core.registry.row import Row
-from muster.runtime import processes
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.survey import survey
+from muster.runtime.server import presence
 from muster_conformance.errors import SuiteError
 from muster_conformance.profiles.dispatcher.messages import SessionList
 from muster_conformance.text import visible
@@ -100,7 +100,7 @@ def _read_sessions(file: Path) -> Roster:
 
 
 def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
-    probe = cache(processes.liveness)
+    probe = cache(partial(presence.liveness, base.path))
 
     def owner(row: Row) -> Owner:
         return _OWNERS.get(probe(process), "other") if (process := owner_of(row)) else "other"

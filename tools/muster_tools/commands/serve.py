@@ -7,17 +7,22 @@ import secrets
 import shlex
 import shutil
 import signal
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
+from queue import Full, Queue
+from threading import Thread
 from typing import TYPE_CHECKING
 
 import click
 
 from muster.core.dispatcher.api import TOKEN_HEADER
 from muster.core.registry.diagnosis import foreign_format
+from muster.runtime.logs import one_line
 from muster.runtime.server import access
 from muster.runtime.store import FileStore
 from muster_conformance.errors import SuiteError
+from muster_conformance.text import visible
 from muster_tools import options
 
 if TYPE_CHECKING:
@@ -39,7 +44,10 @@ if TYPE_CHECKING:
     help="The cap on live workers.",
 )
 @click.option(
-    "--turn-timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Fail a turn that takes longer."
+    "--turn-timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Fail a turn that takes longer, not counting waits for approval.",
 )
 @click.option(
     "--preset",
@@ -65,39 +73,58 @@ def command(
     WORKER gets each turn's text on stdin. Its stdout is the reply, and its exit status the outcome. With none, a
     demonstration worker runs.
     """
-    from muster.runtime.server.seat import Program
     from muster.runtime.server.server import Server
+    from muster.runtime.server.session import Program
 
     base = base.resolve()
-    base.mkdir(0o700, parents=True, exist_ok=True)
-    (base / "results").mkdir(exist_ok=True)
     if foreign := foreign_format(FileStore(base / "registry.tsv").read()):
         raise SuiteError(f"{base / 'registry.tsv'}: {foreign}")
-    token, token_in_shell = _token(base)
+    token = access.given_token()
+    token_in_shell = f"${access.TOKEN_VARIABLE}" if token else f"$(cat {shlex.quote(str(base / access.TOKEN_FILE))})"
     if worker:
         found = shutil.which(worker[0])
         if not found:
             click.echo(f"muster: there is no command {worker[0]!r}, so every worker will fail until there is", err=True)
         elif os.sep in worker[0]:  # a worker with a workspace starts in another folder
             worker = os.path.abspath(found), *worker[1:]
-    server = Server(base, token, Program(worker, frames, turn_timeout), presets, max_workers)
-    asyncio.run(_serve(server, port, base, token_in_shell))
+    with _telling_stderr() as tell:
+        server = Server(base, token, Program(worker, frames, turn_timeout), presets, max_workers, tell)
+        asyncio.run(_serve(server, port, base, token_in_shell, tell))
+    if unfinished := server.unfinished():
+        raise SuiteError("; ".join(unfinished))
 
 
-def _token(base: Path) -> tuple[str, str]:
-    """The token, and how a shell gets at it without our printing it."""
-    if given := access.given_token():
-        return given, f"${access.TOKEN_VARIABLE}"
-    access.ensure_token(base)
-    return access.stored_token(base), f"$(cat {shlex.quote(str(base / access.TOKEN_FILE))})"
+@contextmanager
+def _telling_stderr() -> Iterator[Callable[[str], None]]:
+    """Gives a function that prints a line from a thread, so that a stderr which nobody reads holds up no worker."""
+    lines: Queue[str | None] = Queue(maxsize=1000)
+
+    def tell(line: str | None) -> None:
+        with suppress(Full):  # alerts.log has them all
+            lines.put_nowait(line)
+
+    def print_lines() -> None:
+        for line in iter(lines.get, None):
+            with suppress(OSError):
+                os.write(2, f"muster: {visible(one_line(line))}\n".encode())
+
+    printer = Thread(target=print_lines, daemon=True)
+    printer.start()
+    try:
+        yield tell
+    finally:
+        tell(None)
+        printer.join(timeout=1)
 
 
-async def _serve(server: "Server", port: int, base: Path, token_in_shell: str) -> None:
+async def _serve(server: "Server", port: int, base: Path, token_in_shell: str, tell: Callable[[str], None]) -> None:
     asked_to_stop = asyncio.Event()
 
     def stop() -> None:
         if asked_to_stop.is_set():
-            server.host.kill()  # asked twice, so no worker is waited for
+            server.hurry()
+        else:
+            tell("stopping the workers and saving their verdicts; another signal kills them at once")
         asked_to_stop.set()
 
     for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
@@ -116,7 +143,7 @@ async def _serve(server: "Server", port: int, base: Path, token_in_shell: str) -
         click.echo(
             f"Serving {base} at {url}\n"
             f"Spawn a worker:\n"
-            f"  curl {headers} -d '{order}' {url}/spawn\n"
+            f"  curl --noproxy '*' {headers} -d '{order}' {url}/spawn\n"
             f"Read its receipt:\n"
             f"  muster workers --base {shlex.quote(str(base))} receipts"
         )

@@ -142,8 +142,11 @@ def reject(wid: str, approval: str, feedback: str | None) -> None:
 @command.command()
 @click.argument("wid")
 def cancel(wid: str) -> None:
-    """Cancel a worker's turn. If it is the first, the worker has failed."""
-    click.echo(f"the turn ended: {_servers().ask(routes.CANCEL, wid=wid)['outcome']}")
+    """Stop a worker, with all that it started, and drop its queued turns. If its task is cut short, it has failed."""
+    answer = _servers().ask(routes.CANCEL, wid=wid)
+    click.echo(f"the turn ended: {answer['outcome']}")
+    if answer["dropped"]:
+        click.echo(f"queued turns dropped: {answer['dropped']}")
 
 
 @command.command()

@@ -41,9 +41,10 @@ class Dispatcher:
         liveness: Callable[[Process], Liveness] = processes.liveness,
         wait_for_round: Callable[[float], Awaitable[None]] = asyncio.sleep,
         on_alert: Callable[[str], None] = lambda _: None,
+        table_mode: int = 0o666,
     ) -> None:
         self.base = BaseFolder(settings.worker_base)
-        self._store = FileStore(self.base.table)
+        self._store = FileStore(self.base.table, mode=table_mode)
         self._adopt(settings)
         self.background = Background()
         self.ledger = Ledger(self._store, self.background, self.alert)
@@ -62,7 +63,7 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
-        self.base.path.mkdir(parents=True, exist_ok=True)
+        self.base.create()
         self._set_timer()
         return self
 

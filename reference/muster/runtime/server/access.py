@@ -3,7 +3,7 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import msgspec
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.files import replace_file, temporary_beside, write_all
+from muster.runtime.server import presence
 
 TOKEN_VARIABLE = "MUSTER_TOKEN"
 TOKEN_FILE = "token"
@@ -23,12 +24,13 @@ def given_token() -> str | None:
     return _usable_token(text, TOKEN_VARIABLE) if text else None
 
 
-def ensure_token(base: Path) -> None:
-    """Makes the folder's token, unless it has one. Servers that start together all end up with the same."""
+def ensure_token(base: Path, token: str | None = None) -> str:
+    """Gives the folder's token, which is made if there is none. Servers that start together all get the same."""
     with temporary_beside(str(base / TOKEN_FILE), 0o600) as draft, suppress(FileExistsError):
-        write_all(draft, secrets.token_urlsafe(32).encode() + b"\n")
+        write_all(draft, (token or secrets.token_urlsafe(32)).encode() + b"\n")
         os.fsync(draft.fileno())
         os.link(draft.name, base / TOKEN_FILE)
+    return stored_token(base)
 
 
 def stored_token(base: Path) -> str:
@@ -53,19 +55,27 @@ class _Announcement(Process, frozen=True, kw_only=True):
 
 
 @contextmanager
-def announced(base: Path, url: str) -> Iterator[None]:
-    """Leaves this server's address in the folder while it runs, and clears away those of dead ones."""
-    me, folder = processes.this_process(), base / "servers"
+def announced(base: Path, url: str) -> Iterator[Callable[[], None]]:
+    """Leaves this server's address in the folder while it runs, and clears away those of dead ones.
+
+    It gives a function that writes the address again.
+    """
+    me, folder = processes.this_process(), base / presence.SERVERS
     folder.mkdir(exist_ok=True)
     for file, server in _announcements(base):
-        if processes.liveness(server) == "dead":
+        if presence.liveness(base, server) == "dead":
             file.unlink(missing_ok=True)
     file = folder / f"{me.pid}-{secrets.token_hex(4)}.json"
-    replace_file(file, msgspec.json.encode(_Announcement(me.pid, me.inst, url=url)), durable=False)
+
+    def announce() -> None:
+        replace_file(file, msgspec.json.encode(_Announcement(me.pid, me.inst, url=url)), durable=False)
+
+    announce()
     try:
-        yield
+        yield announce
     finally:
-        file.unlink(missing_ok=True)
+        with suppress(OSError):  # the address of a dead server is never used
+            file.unlink()
 
 
 def live_servers(base: Path) -> dict[int, str]:

@@ -7,7 +7,9 @@ import msgspec
 from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.api import Route
 
-OPERATOR = "session-operator"
+
+class Spawn(m.SpawnByRoute, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field would start the worker in another way than was meant, so none is ignored."""
 
 
 class Listing(m.Arguments, frozen=True):
@@ -27,7 +29,7 @@ class Workers(m.Answer, frozen=True, kw_only=True):
     approvals: list[Waiting]
 
 
-class OneWorker(m.Arguments, frozen=True):
+class OneWorker(m.Arguments, frozen=True, forbid_unknown_fields=True):
     wid: str
 
 
@@ -41,7 +43,10 @@ class PlanAnswer(OneWorker, frozen=True):
 
 
 class Cancelled(m.Answer, frozen=True, kw_only=True):
+    """`outcome` is how the present turn ended, and `dropped` counts the queued turns that will not run."""
+
     outcome: str
+    dropped: int
 
 
 class AnyWorker(m.Arguments, frozen=True):
@@ -64,11 +69,12 @@ class Output(m.Answer, frozen=True, kw_only=True):
     busy: bool
 
 
+SPAWN = Route("POST", "/spawn", "Starts a worker.", Spawn, m.Spawned)
 WORKERS = Route("GET", "/workers", "Lists the workers, and the approvals that they wait for.", Listing, Workers)
 DELETE = Route("POST", "/delete", "Ends a worker, and removes its session.", m.Delete, m.Deleted)
 MESSAGE = Route("POST", "/message", "Gives a worker one more turn.", Mail, m.Answer)
 APPROVE = Route("POST", "/approve", "Approves a plan.", PlanAnswer, m.Answer)
 REJECT = Route("POST", "/reject", "Rejects a plan, with feedback.", PlanAnswer, m.Answer)
-CANCEL = Route("POST", "/cancel", "Cancels a worker's turn.", OneWorker, Cancelled)
+CANCEL = Route("POST", "/cancel", "Stops a worker, and drops its queued turns.", OneWorker, Cancelled)
 RECEIPTS = Route("GET", "/receipts", "Reads the receipts, or one worker's.", AnyWorker, Receipts)
 OUTPUT = Route("GET", "/output", "Reads what a worker has printed.", OutputFrom, Output)

@@ -1,76 +1,158 @@
-"""Wires a dispatcher to a host of processes. The first turn's outcome is the verdict, and nothing is run twice."""
+"""Joins a dispatcher to a host of processes. The first turn's result is the verdict, and nothing is run twice."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from muster.core.dispatcher.settings import Settings, Watch
-from muster.core.engine import receipts
-from muster.core.refusal import Refusal
 from muster.core.registry.row import Row
-from muster.core.registry.text import well_formed
-from muster.runtime.clock import wall_clock
+from muster.core.server.receipts import receipt
 from muster.runtime.dispatcher import Dispatcher, Wording
 from muster.runtime.dispatcher.http import application, listening
-from muster.runtime.engine.reports import write_report
-from muster.runtime.server.access import announced
-from muster.runtime.server.desk import Desk
+from muster.runtime.server import access, folder, presence
+from muster.runtime.server.handlers import Handlers
 from muster.runtime.server.host import ProcessHost
-from muster.runtime.server.seat import Program, Seat
-from muster.runtime.supervisor import Outcome
+from muster.runtime.server.reports import Reports
+from muster.runtime.server.session import Program
 
-# Workers die with their server, so a dead server's rows need no grace. The timer is only there to notice those.
+# A server counts as dead only when its workers are, so its rows need no grace. The timer is there to notice those.
 _WATCH = Watch(enabled=True, interval_ms=2000, recover=True, grace_ms=0, max_retries=0)
+_UPKEEP_SECONDS = 1
+# How long a server that is stopping tries to write its verdicts. With the reports on disk, the next one can do that.
+_LAST_ROUNDS_SECONDS = 8
 
 
 class Server:
-    def __init__(self, base: Path, token: str, program: Program, presets: Sequence[str], cap: int) -> None:
-        self.host = ProcessHost(base, program, presets, cap, self._conclude)
-        settings = Settings(worker_base=str(base), token=token, watch=_WATCH, delete_any_session=True)
-        # We write the report and the receipt, so the worker gets its brief with nothing added.
-        wording = Wording(prompt=lambda worker, _: worker.brief, receipt=self._receipt)
-        self._dispatcher = Dispatcher(settings, self.host, wording=wording)
-        self._is_closing = False
+    """`token` is None for the one in the folder. `on_alert` gets each line that goes to `alerts.log`."""
+
+    def __init__(
+        self,
+        base: Path,
+        token: str | None,
+        program: Program,
+        presets: Sequence[str],
+        cap: int,
+        on_alert: Callable[[str], None],
+    ) -> None:
+        folder.prepare(base)
+        self._base = base
+        self._has_token_file = token is None
+        self._token = token or access.ensure_token(base)
+        self._presence = presence.Presence(base)
+        self._reports = Reports(base / "results", self._alert, lambda: self._dispatcher.wake())
+        self._host = ProcessHost(
+            base,
+            program,
+            presets,
+            cap,
+            reports=self._reports,
+            presence=self._presence,
+            row_of=lambda wid: self._dispatcher.spawned[wid],
+            alert=self._alert,
+        )
+        settings = Settings(
+            worker_base=str(base),
+            token=self._token,
+            default_provider="",
+            default_model="",
+            default_effort="",
+            watch=_WATCH,
+            delete_any_session=True,
+        )
+        self._dispatcher: Dispatcher = Dispatcher(
+            settings,
+            self._host,
+            # We write the report and the receipt, so the worker gets its brief with nothing added.
+            wording=Wording(prompt=lambda worker, _: worker.brief, receipt=self._receipt),
+            me=self._presence.me,
+            liveness=partial(presence.liveness, base),
+            on_alert=on_alert,
+            table_mode=0o600,  # a row holds the first words of a brief
+        )
+        self._handlers = Handlers(self._dispatcher, self._host, self._reports)
+        self._is_hurried = False
 
     @asynccontextmanager
     async def running(self, port: int) -> AsyncIterator[str]:
-        """Gives the address. On leaving, every process has ended and every own row has its verdict."""
+        """Gives the address. On leaving, every process has ended, and `unfinished` says what could not be saved."""
         dispatcher = self._dispatcher
-        app = application(dispatcher, Desk(dispatcher, self.host).handlers())
+        self._presence.take_lock()
         async with dispatcher:
             try:
-                async with listening(app, port) as port:
+                async with listening(application(dispatcher, self._handlers.by_route()), port) as port:
                     url = f"http://127.0.0.1:{port}{dispatcher.settings.route_prefix}"
                     await dispatcher.patrol()
-                    with announced(dispatcher.base.path, url):
-                        yield url
+                    with access.announced(self._base, url) as announce_again:
+                        upkeep = asyncio.create_task(self._keep_up(announce_again))
+                        try:
+                            yield url
+                        finally:
+                            upkeep.cancel()
             finally:
-                self._is_closing = True
-                await self.host.close()
-                # A spawn that was cut short needs one round to be reconciled, and one to be judged.
-                dispatcher.configure({"watch": {"provisioningStaleMs": 0}})
-                await dispatcher.patrol()
-                await dispatcher.patrol()
+                await self._host.close()
+                await self._save_verdicts()
+        self._presence.release()
 
-    async def _conclude(self, seat: Seat, brief: str, outcome: Outcome) -> None:
-        """Writes the report from which the next round takes its verdict. With no report, that is FAILED."""
-        reply, error = well_formed(outcome.text), None
-        if outcome.kind != "completed":
-            reply, error = "", reply or f"the turn was {outcome.kind}"
-            error += ", as the server was shut down" * self._is_closing
-        seat.reply = reply[: 10 * receipts.REPLY_LIMIT]
-        base = self._dispatcher.base
-        try:
-            if row := (await self._dispatcher.ledger.read()).find(seat.wid):
-                await asyncio.to_thread(write_report, base.results, row, brief, reply, error)
-        except (OSError, Refusal) as trouble:
-            base.alerts_log.write(wall_clock(), f"{seat.wid}: its report was not written: {trouble}")
-        finally:
-            seat.is_concluded = True
-            self._dispatcher.wake()
+    def hurry(self) -> None:
+        """Kills every worker at once, and gives up waiting for a disk that takes no report."""
+        self._is_hurried = True
+        self._host.kill()
+
+    def unfinished(self) -> list[str]:
+        """Says, for each worker of ours that has no verdict on the disk, what that means."""
+        lost = self._reports.unwritten()
+        waiting = [wid for wid in self._dispatcher.spawned if wid not in lost]
+        return [
+            *(f"the result of {wid} is lost, as its report could not be written" for wid in lost),
+            *(f"the row of {wid} has no verdict, which the next server on this folder will give" for wid in waiting),
+        ]
+
+    async def _keep_up(self, announce_again: Callable[[], None]) -> None:
+        """Does what no event calls for: it mends the folder, retries reports, and tells of a dead server's mail."""
+        last_trouble = ""
+        while True:
+            try:
+                if not self._presence.is_in_place:
+                    self._restore_folder(announce_again)
+                for wid in self._presence.take_lost_mail():
+                    self._alert(f"{wid}: its server died before the turns for its messages were over")
+                last_trouble = ""
+            except Exception as trouble:
+                if str(trouble) != last_trouble:
+                    self._alert(f"the server's folder is out of order: {trouble}")
+                last_trouble = str(trouble)
+            await self._reports.keep(self._dispatcher.spawned)
+            await asyncio.sleep(_UPKEEP_SECONDS)
+
+    def _restore_folder(self, announce_again: Callable[[], None]) -> None:
+        folder.prepare(self._base)
+        if self._has_token_file:
+            access.ensure_token(self._base, self._token)
+        self._presence.take_lock()
+        announce_again()
+        self._alert(f"the server's files in {self._base} were removed while it ran; it has put back what it can")
+
+    async def _save_verdicts(self) -> None:
+        """Runs rounds until every row of ours has its verdict. It waits for ever only for a report."""
+        dispatcher, loop = self._dispatcher, asyncio.get_running_loop()
+        dispatcher.configure({"watch": {"provisioningStaleMs": 0}, "registryLock": {"timeoutMs": 1000}})
+        deadline = loop.time() + _LAST_ROUNDS_SECONDS
+        if unwritten := self._reports.unwritten():
+            self._alert(f"waiting to write the reports of {', '.join(unwritten)}; another signal gives them up")
+        await dispatcher.patrol()  # a spawn that was cut short needs one round to be reconciled, and one to be judged
+        while True:
+            await self._reports.keep(dispatcher.spawned)
+            await dispatcher.patrol()
+            may_give_up = self._is_hurried or (loop.time() > deadline and not self._reports.unwritten())
+            if may_give_up or not self.unfinished():
+                return
+            await asyncio.sleep(_UPKEEP_SECONDS / 2)
+
+    def _alert(self, event: str) -> None:
+        self._dispatcher.alert(event)
 
     def _receipt(self, row: Row, report: str) -> str:
-        seat = self.host.seats.get(row.get("sess") or "")
-        written = report if Path(report).exists() else ""
-        return receipts.receipt(row, row.get("fail") or "", written, seat.reply if seat else "")
+        session = self._host.by_id.get(row.get("sess") or "")
+        return receipt(row, report if Path(report).exists() else "", session.reply or "" if session else "")

@@ -47,6 +47,7 @@ def start_child(
             stderr=output,
             inherited={DESCRIPTOR_VARIABLE: until_started.enter_context(pipe_holding(record))},
             held=held,
+            sees_our_death=True,  # SUP-32
         )
 
         def close_and_tell() -> None:

@@ -82,7 +82,7 @@ def _fork_keeper(descriptors: list[int], not_its_own: list[int]) -> int | None:
             order = json.load(pipe)
         child_exits = _watch_children()
         if root := _start_root(control, order, rest):
-            _Keeper(control, root.pid, order["grace_seconds"]).keep(child_exits)
+            _Keeper(control, root.pid, order["grace_seconds"], order["sees_our_death"]).keep(child_exits)
         status = 0
     finally:
         os._exit(status)
@@ -124,10 +124,11 @@ def _start_root(control: int, order: dict[str, Any], descriptors: list[int]) -> 
 class _Keeper:
     """Watches one tree. It gets SIGTERM at most once, so that whatever cleans up after that signal can finish."""
 
-    def __init__(self, control: int, root: int, grace_seconds: float) -> None:
+    def __init__(self, control: int, root: int, grace_seconds: float, sees_supervisors_death: bool) -> None:
         self._control = control
         self._root = root
         self._grace_seconds = grace_seconds
+        self._sees_supervisors_death = sees_supervisors_death
         self._has_root = self._has_group = True
         self._was_signalled = False
         self._terminate_at = self._kill_at = math.inf
@@ -153,11 +154,12 @@ class _Keeper:
                     sources.remove(self._control)
 
     def _obey(self, command: bytes) -> None:
+        """Acts on a command of the supervisor's, or with an empty one, on the supervisor's death."""
         if command == TERMINATE:
             self._terminate_at = 0
         elif command == KILL:
             self._kill_at = 0
-        elif command == END:
+        elif command == END or not self._sees_supervisors_death:
             self._end_after(0)
         else:
             self._end_after_notice()
@@ -171,19 +173,25 @@ class _Keeper:
         self._terminate_at = min(self._terminate_at, terminate_at)
         self._kill_at = min(self._kill_at, terminate_at + self._grace_seconds)
 
-    def _has_members(self) -> bool:
+    def _collect_exits(self) -> bool:
+        """Reaps the children that have exited, reports the root's exit, and tells whether any child is left."""
         statuses, has_children = _reap()
         if self._has_root and self._root in statuses:
             self._has_root = False
             _tell(self._control, returncode=statuses[self._root], was_signalled=self._was_signalled)
             self._end_after_notice()
+        return has_children
+
+    def _has_members(self) -> bool:
+        has_children = self._collect_exits()
         self._signal_group(0)
         return has_children or self._has_group or any(process.is_running() for process in self._seen)
 
     def _signal(self, number: int) -> tuple[list[int], list[int]]:
         """Returns the pids that the signal reached, and those that refused it."""
-        self._was_signalled = True
         self._seen = {process for process in self._seen if process.is_running()} | set(_descendants())
+        self._collect_exits()  # a root that has just finished by itself must not count as signalled
+        self._was_signalled = True
         if number == signal.SIGKILL:
             targets = list(self._seen)
         else:  # the group gets it in one call, which no fork can slip through, and nobody gets it twice

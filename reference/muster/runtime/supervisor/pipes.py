@@ -36,11 +36,11 @@ def _write_and_close(descriptor: int, data: bytes) -> None:
 
 
 class OutputPipe:
-    """Passes on to `receive` whatever a child writes to `writable`, which is the caller's to hand over and close."""
+    """Passes on to each receiver whatever a child writes to `writable`, which is the caller's to close."""
 
-    def __init__(self, receive: Callable[[bytes], None]) -> None:
+    def __init__(self, *receivers: Callable[[bytes], None]) -> None:
         self.readable, self.writable = os.pipe()
-        self._receive = receive
+        self._receivers = receivers
         self._loop = asyncio.get_running_loop()
         os.set_blocking(self.readable, False)
         self._loop.add_reader(self.readable, self._read)
@@ -59,7 +59,8 @@ class OutputPipe:
         except BlockingIOError:
             return False
         if chunk:
-            self._receive(chunk)
+            for receive in self._receivers:
+                receive(chunk)
         else:
             self._loop.remove_reader(self.readable)
         return bool(chunk)
@@ -83,7 +84,7 @@ class OutputLog:
                 self._append(kept if self._room > 0 else kept + b"\n[the log is full]\n")
 
     def note(self, text: str) -> None:
-        """Appends a short remark of our own, even to a log that is full."""
+        """Appends text that is known to be of bounded size, even to a log that is full."""
         with suppress(OSError):
             self._append(text.encode(errors="replace"))
 

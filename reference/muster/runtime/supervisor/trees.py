@@ -24,6 +24,7 @@ class Command(Struct, frozen=True, kw_only=True):
 
     `env` is added to ours. The command also inherits each descriptor in `inherited`, and finds its number in the
     variable of that name. Those in `held` are only kept open until the tree is gone, even if this process dies.
+    `sees_our_death` says that the command will exit by itself then, and is to be left a moment for that.
     """
 
     arguments: Sequence[str]
@@ -34,6 +35,7 @@ class Command(Struct, frozen=True, kw_only=True):
     stderr: int
     inherited: Mapping[str, int] = {}
     held: Sequence[int] = ()
+    sees_our_death: bool = False
 
 
 class ProcessTree:
@@ -117,6 +119,7 @@ class Launcher:
             "cwd": os.path.abspath(command.cwd or "."),
             "env": {**os.environ, **command.env},
             "inherited": list(command.inherited),
+            "sees_our_death": command.sees_our_death,
             "grace_seconds": self._grace_seconds,
         }
         descriptors = [command.stdin, command.stdout, command.stderr, *command.inherited.values(), *command.held]

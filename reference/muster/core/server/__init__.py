@@ -1,0 +1,1 @@
+"""The rules of `muster serve`, which joins a dispatcher to a supervisor."""

@@ -1,0 +1,230 @@
+"""The two ways to run a session's turns: a command that is started for each, or one lasting worker program."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from muster.core.dispatcher.sessions import Usage
+from muster.core.refusal import Refusal
+from muster.core.server import results
+from muster.core.server.results import Excerpt, Result
+from muster.runtime.supervisor import Launch, Outcome, State, Supervisor, View, WorkerHandle
+from muster.runtime.supervisor.pipes import OutputLog, OutputPipe, pipe_holding
+from muster.runtime.supervisor.trees import Command, ProcessTree
+
+# A worker program that is asked to shut down has this long before SIGTERM.
+_ASKING_SECONDS = 1
+
+
+class Setup(msgspec.Struct, frozen=True, kw_only=True):
+    """Says what one session runs, and where. `folder` is the session's own, and `workspace` the one it works in."""
+
+    command: Sequence[str]
+    workspace: str | None
+    env: Mapping[str, str]
+    preset: str
+    folder: Path
+    turn_seconds: float | None
+
+
+class Runner(Protocol):
+    usage: Usage
+
+    @property
+    def has_process(self) -> bool:
+        """Tells whether there is a process that has not been told to stop."""
+
+    @property
+    def can_go_on(self) -> bool:
+        """Tells whether another turn can be run."""
+
+    @property
+    def survivors(self) -> list[int]:
+        """Gives the pids that outlived the last process, since we are not allowed to signal them."""
+
+    async def run_turn(self, text: str, log: OutputLog) -> Result:
+        """Runs one turn. If that is stopped, or loses its process, this returns once the whole tree is gone."""
+
+    def stop(self, why: Result) -> None:
+        """Begins to end the tree, with SIGTERM and then SIGKILL. A turn that this cuts short has the result `why`."""
+
+    def kill(self) -> None:
+        """Sends the tree SIGKILL."""
+
+    async def stopped(self) -> None:
+        """Returns once a tree that was stopped between turns is gone."""
+
+
+def _overtime(seconds: float) -> Result:
+    return Result("failed", f"the turn took over {seconds:g} s")
+
+
+class CommandRunner:
+    """Runs the command once for each turn. The turn's text is its stdin, and its stdout is the reply."""
+
+    can_go_on = True
+
+    def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
+        self.usage = Usage()
+        self.survivors: list[int] = []
+        self._setup = setup
+        self._supervisor = supervisor
+        self._tree: ProcessTree | None = None
+        self._stop: Result | None = None
+
+    @property
+    def has_process(self) -> bool:
+        return self._tree is not None and self._stop is None
+
+    async def run_turn(self, text: str, log: OutputLog) -> Result:
+        exact_copy = self._setup.folder / "stdout.log"
+        stdout = Excerpt(results.REPLY_BYTES, str(exact_copy))
+        stderr = Excerpt(results.STDERR_BYTES, str(self._setup.folder / "output.log"))
+        receivers = [stdout.add, log.write, OutputLog(exact_copy).write], [stderr.add, log.write]
+        self._stop = None
+        try:
+            tree = await self._run(text, *receivers)
+        except (OSError, ValueError) as error:
+            return Result("failed", f"cannot start {self._setup.command[0]}: {error}")
+        if tree.error:
+            return Result("failed", f"cannot start {tree.error}")
+        self.survivors = tree.survivors
+        stop = self._stop if tree.was_signalled or tree.returncode is None else None
+        return results.command_result(tree.returncode, stop, stdout.text(), stderr.text())
+
+    async def _run(
+        self, text: str, to_stdout: list[Callable[[bytes], None]], to_stderr: list[Callable[[bytes], None]]
+    ) -> ProcessTree:
+        setup, is_gone = self._setup, asyncio.Event()
+        with ExitStack() as until_gone:
+            with ExitStack() as until_started:
+
+                def pipe_to(receivers: list[Callable[[bytes], None]]) -> OutputPipe:
+                    pipe = OutputPipe(*receivers)
+                    until_started.callback(os.close, pipe.writable)
+                    until_gone.callback(pipe.close)
+                    return pipe
+
+                stdout, stderr = pipe_to(to_stdout), pipe_to(to_stderr)
+                command = Command(
+                    arguments=setup.command,
+                    cwd=setup.workspace,
+                    env=setup.env,
+                    stdin=until_started.enter_context(pipe_holding(text.encode())),
+                    stdout=stdout.writable,
+                    stderr=stderr.writable,
+                    held=[stdout.readable, stderr.readable],  # or our death would break its pipes while it cleans up
+                )
+                self._tree = tree = self._supervisor.launcher.start(command, lambda: None, is_gone.set)
+            if seconds := setup.turn_seconds:
+                timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(_overtime(seconds)))
+                until_gone.callback(timer.cancel)
+            await is_gone.wait()
+        self._tree = None
+        return tree
+
+    def stop(self, why: Result) -> None:
+        if self._tree:
+            self._stop = self._stop or why
+            self._tree.end()
+
+    def kill(self) -> None:
+        if self._tree:
+            self._tree.kill()
+
+    async def stopped(self) -> None:
+        """Returns at once, since a command has no process between turns."""
+
+
+class ProgramRunner:
+    """Gives every turn to one process, which speaks frames and keeps the history (SUP-11)."""
+
+    def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
+        self.usage = Usage()
+        self.handle: WorkerHandle | None = None
+        self._setup = setup
+        self._supervisor = supervisor
+        self._stop: Result | None = None
+
+    @property
+    def has_process(self) -> bool:
+        return self.handle is not None and self.handle.state not in (State.STOPPING, State.STOPPED, State.FAILED)
+
+    @property
+    def can_go_on(self) -> bool:
+        """Tells whether the process lives. A new one would silently lack the old one's history."""
+        return self.handle is None or self.has_process
+
+    @property
+    def survivors(self) -> list[int]:
+        return self.handle.survivors if self.handle else []
+
+    async def run_turn(self, text: str, log: OutputLog) -> Result:
+        setup = self._setup
+        if self.handle is None:
+            launch = Launch(setup.command, setup.preset, setup.workspace, setup.env, setup.folder / "process.log")
+            self.handle = self._supervisor.spawn(launch)
+        try:
+            outcome = await self._follow_turn(self.handle, text, log)
+        except Refusal as refusal:
+            outcome = Outcome("lost", str(refusal))
+        await self.stopped()
+        return results.program_result(outcome, self._stop, self.handle.failure)
+
+    def stop(self, why: Result) -> None:
+        if self.handle and self.has_process:
+            self._stop = why
+            self.handle.stop()
+            self._supervisor.clock.call_later(_ASKING_SECONDS, self.handle.terminate)
+
+    def kill(self) -> None:
+        if self.handle:
+            self.handle.kill()
+
+    async def stopped(self) -> None:
+        if self.handle and not self.has_process:
+            await self.handle.until()
+
+    async def _follow_turn(self, handle: WorkerHandle, text: str, log: OutputLog) -> Outcome:
+        await handle.ready()
+        with handle.watch(size=4096) as view:
+            turn = handle.run(text)
+            recording = asyncio.create_task(self._record(view, log))
+            timing = asyncio.create_task(self._time_turn(handle))
+            outcome = await handle.outcome(turn)
+            timing.cancel()
+        await recording
+        return outcome
+
+    async def _time_turn(self, handle: WorkerHandle) -> None:
+        """Stops a turn that has run for too long. The wait for an approval is not the worker's time."""
+        if (limit := self._setup.turn_seconds) is None:
+            return
+        clock, used = self._supervisor.clock, 0.0
+        while await handle.until(State.RUNNING) == State.RUNNING:
+            began = clock.time()
+            timer = clock.call_later(limit - used, lambda: self.stop(_overtime(limit)))
+            try:
+                await handle.until(State.WAITING_APPROVAL)
+            finally:
+                timer.cancel()
+            used += clock.time() - began
+
+    async def _record(self, view: View, log: OutputLog) -> None:
+        async for event in view:
+            if view.dropped:
+                log.note(f"\n[{view.dropped} events came too fast to be logged]\n")
+                view.dropped = 0
+            if event.kind == "usage":
+                with suppress(msgspec.ValidationError):
+                    self.usage = results.merged_usage(self.usage, msgspec.convert(event.data, Usage))
+            elif event.kind == "text" and isinstance(event.data, str):
+                log.write(event.data.encode(errors="replace"))
+            else:
+                log.write(f"[{event.kind}] {json.dumps(event.data, ensure_ascii=False)}\n".encode(errors="replace"))
