@@ -15,7 +15,7 @@ import pytest
 from muster import Refusal, Table
 from muster.core.decisions import decision_table
 from muster.core.lock.liveness import Place, Probe, identify, judge_liveness, start_since_boot
-from muster.runtime import files, lockfiles
+from muster.runtime import files, lock
 from muster.runtime.store import FileStore, LockSettings, MemoryStore
 
 
@@ -72,18 +72,18 @@ def test_an_error_in_the_change_passes_through_and_leaves_nothing(store, error):
 
 
 def test_a_failed_release_neither_fails_the_change_nor_blocks_the_next(store, monkeypatch):
-    remove = lockfiles.remove
+    remove = lock._remove
     with monkeypatch.context() as patch:
-        patch.setattr(lockfiles, "remove", lambda name: os.rmdir(name) if name.endswith(".lock") else remove(name))
+        patch.setattr(lock, "_remove", lambda name: os.rmdir(name) if name.endswith(".lock") else remove(name))
         store.update(grow)
     assert sorted(os.listdir(store.path.parent)) == ["registry.tsv", "registry.tsv.lock"]
     assert store.update(grow).to_bytes() == b"\n\n"
 
 
 def test_a_file_system_without_flock_gets_a_lock_without_the_mark(store, monkeypatch):
-    monkeypatch.setattr(lockfiles.fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
-    lock = store.update(lambda _: Table(store.path.with_name("registry.tsv.lock").read_bytes())).to_bytes()
-    assert (lock.startswith(b"%d\t" % os.getpid()), b"flock" in lock) == (True, False)
+    monkeypatch.setattr(fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
+    content = store.update(lambda _: Table(store.path.with_name("registry.tsv.lock").read_bytes())).to_bytes()
+    assert (content.startswith(b"%d\t" % os.getpid()), b"flock" in content) == (True, False)
 
 
 def test_a_table_never_grows_past_what_can_be_read(store, monkeypatch):
@@ -154,7 +154,7 @@ def test_no_time_namespace_makes_a_process_a_stranger(start_ns, offset_ns):
 
 
 def test_threads_take_turns_without_flock_too(store, monkeypatch):
-    monkeypatch.setattr(lockfiles.fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
+    monkeypatch.setattr(fcntl, "flock", Mock(side_effect=OSError(errno.ENOLCK, "no locks")))
     store.settings = LockSettings(stale_ms=0, timeout_ms=0)
     with pytest.raises(Refusal, match="is held by"):
         store.update(lambda _: store.update(grow))

@@ -3,14 +3,12 @@
 import errno
 import fcntl
 import os
-import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
-from muster.core.registry.numbers import parse_pid
 from muster.core.registry.table import Table
 from muster.runtime.permissions import copy_permissions
 
@@ -31,35 +29,41 @@ def read_table(path: Path) -> Table:
     raise too_large(path)
 
 
-def too_large(path: Path) -> OSError:
+def too_large(path: str | Path) -> OSError:
     return OSError(errno.EFBIG, f"a table may hold {MAX_TABLE_BYTES >> 20} MiB at most", str(path))
 
 
-def replace_file(
-    path: str | Path,
-    data: bytes,
-    *,
-    mode: int = 0o666,
-    durable: bool = True,
-    last_check: Callable[[], object] = lambda: None,
-) -> None:
+def replace_file(path: str | Path, data: bytes, *, mode: int = 0o666, durable: bool = True) -> None:
     """Gives `path` all of `data`, or raises and leaves it as it was. A link at `path` is replaced, not followed.
 
     A new file gets `mode`, less the umask; an old one keeps its permissions. A `durable` change survives a power cut.
-    `last_check` runs just before the change takes effect, and may raise to stop it.
     """
-    path = os.fspath(path)
+    with written_beside(os.fspath(path), data, mode, durable) as temporary:
+        put_in_place(temporary, os.fspath(path), durable)
+
+
+@contextmanager
+def written_beside(path: str, data: bytes, mode: int, durable: bool = True) -> Iterator[str]:
+    """Writes a temporary file that is fit to take the place of `path`, and gives its name."""
     old = _regular_file(path)
     with blaming(path), temporary_beside(path, 0o600 if old else mode) as file:
         if old:
             copy_permissions(path, old, file.fileno())
         write_all(file, data)
         if durable:
-            _sync(file.fileno())
-        last_check()
-        os.replace(file.name, path)
+            _sync(file.fileno())  # LCK-16
+        yield file.name
+
+
+def put_in_place(temporary: str, path: str, durable: bool = True) -> None:
+    try:
+        os.replace(temporary, path)  # LCK-15
+    except OSError as error:
+        is_mounted = error.errno == errno.EBUSY
+        cause = "it is mounted as a single file; mount its folder instead" if is_mounted else error.strerror
+        raise OSError(error.errno, f"cannot replace it: {cause}", path) from None
     if durable:
-        # The change is visible already, so an error here must not be reported as a change that was not made.
+        # LCK-17: the change is visible already, so an error here must not be reported as a change that was not made.
         with suppress(OSError), opened(os.path.dirname(path) or ".", os.O_RDONLY) as descriptor:
             _sync(descriptor)
 
@@ -79,7 +83,7 @@ def hide_from_git(folder: Path, *patterns: str) -> None:
 
 @contextmanager
 def temporary_beside(path: str, mode: int) -> Iterator[FileIO]:
-    """A new file, whose name is removed afterwards."""
+    """Opens a new file whose name no other writer uses (LCK-15), and removes that name afterwards (LCK-19)."""
     folder, name = os.path.split(path)
     stem = os.fsencode(name)[:_STEM_BYTES].decode(errors="ignore")
     temporary = os.path.join(folder, f"{stem}.tmp-{os.getpid()}-{os.urandom(6).hex()}")
@@ -106,19 +110,7 @@ def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno == errno.EBUSY:
-            cause = "it is mounted as a single file, and so cannot be replaced; mount its folder instead"
-        elif error.filename2 == path:
-            cause = f"cannot replace it: {error.strerror}"
-        else:
-            cause = f"cannot write in its folder: {error.strerror}"
-        raise OSError(error.errno, cause, path) from None
-
-
-def writer_of(name: str, original: str) -> int | None:
-    """The pid in `name`, if that is the name of a temporary file for `original`."""
-    found = re.match(rf"{re.escape(original)}\.tmp-([0-9]+)-", name)
-    return parse_pid(found[1]) if found else None
+        raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
 
 
 def write_all(file: FileIO, data: bytes) -> None:

@@ -1,100 +1,132 @@
-"""The table's lock.
+"""Takes the steps of `muster.core.lock.writer` on the real disk. It decides nothing."""
 
-A lock file is removed only by its holder, or by the holder of its guard who has seen it abandoned. The guard is a
-lock too. So whoever is about to remove a lock file knows that nobody else can, and that it is still the same one.
-"""
-
+import fcntl
+import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
-from muster.core.lock.holders import Standing, holder_of, is_self, may_break
-from muster.core.refusal import Code, Refusal
-from muster.core.registry.ownership import Process
-from muster.runtime import lockfiles, processes
-from muster.runtime.lockfiles import Sighting
+from muster.core.lock import steps
+from muster.core.lock.holders import Flock, lock_content
+from muster.core.lock.steps import Draft, LockFile, Step, Steps, T
+from muster.runtime import files, processes
+from muster.runtime.clock import wall_clock
 
-LOCK, GUARD = ".lock", ".break"
+_CONTENT_BYTES = 4096
 
-
-class LockSettings(NamedTuple):
-    stale_ms: int = 30_000
-    timeout_ms: int = 10_000
-    poll_ms: int = 25
+_held_here: set[bytes] = set()  # the content of each lock that a writer in this process has, or is about to take
 
 
-class Held(NamedTuple):
-    name: str
-    content: bytes
-    follows_a_crash: bool
+class Disk:
+    """The folder of the table at `path`, as one writer sees it. A new table gets `mode`, less the umask."""
 
-    def is_intact(self) -> bool:
-        seen = lockfiles.look(self.name)
-        return seen is not None and seen.content == self.content
+    def __init__(self, path: Path, mode: int) -> None:
+        self._table = str(path)
+        self._mode = mode
+        self._temporaries: dict[str, ExitStack] = {}
 
-    def confirm(self) -> None:
-        if not self.is_intact():
-            raise Refusal(Code.LOCK_LOST, f"another program removed {self.name} while we held it; nothing was written")
+    def run(self, writer: Steps[T]) -> T:
+        """Answers each step, or raises its error in the writer, until that returns."""
+        try:
+            step = next(writer)
+            while True:
+                try:
+                    answer = self._take(step)
+                except BaseException as error:
+                    step = writer.throw(error)
+                else:
+                    step = writer.send(answer)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
-
-class Lock(NamedTuple):
-    table: str
-    settings: LockSettings
-
-    @contextmanager
-    def held(self) -> Iterator[Held]:
-        timeout, pause_ms = self.settings.timeout_ms / 1000, 1
-        deadline = time.monotonic() + timeout
-        while True:
-            with self.attempt(self.table + LOCK) as outcome:
-                if isinstance(outcome, Held):
-                    yield outcome
-                    return
-            if (left := deadline - time.monotonic()) <= 0:
-                raise Refusal(Code.LOCK_TIMEOUT, f"gave up after {timeout:g} s, and wrote nothing: {outcome}")
-            time.sleep(min(pause_ms / 1000, left))
-            pause_ms = max(1, min(2 * pause_ms, self.settings.poll_ms))  # most holders are done in a moment
-
-    @contextmanager
-    def attempt(self, name: str) -> Iterator[Held | str]:
-        """One try for the lock or for a guard. Gives it, or else says what is in the way."""
-        seen = lockfiles.look(name)
-        if seen and (obstacle := self._why_wait(name, seen) or self._break(name, seen)):
-            yield obstacle
-            return
-        with lockfiles.drafted(self.table) as draft:
-            held = Held(name, draft.content, follows_a_crash=seen is not None)
-            try:
-                yield held if lockfiles.publish(draft, name) else f"other writers keep taking {name}"
-            finally:
-                with suppress(OSError):  # our work is done, and a lock without its flock will be broken
-                    if held.is_intact():
-                        lockfiles.remove(name)
-
-    def _break(self, name: str, abandoned: Sighting) -> str | None:
-        with self.attempt(name + GUARD) as guard:
-            if not isinstance(guard, Held):
-                return guard
-            if lockfiles.look(name) == abandoned:
-                lockfiles.remove(name)
+    def _take(self, step: Step) -> object:
+        match step:
+            case steps.Look(name):
+                return _look(name)
+            case steps.JudgeProcess(process):
+                return processes.liveness(process)
+            case steps.TryFlock(name):
+                return _try_flock(name)
+            case steps.WriteDraft():
+                return self._write_draft()
+            case steps.Link(draft, name):
+                return _link(draft, name)
+            case steps.Remove(name):
+                _remove(name)
+            case steps.ListFolder():
+                folder, table = os.path.split(self._table)
+                return [os.path.join(folder, name) for name in os.listdir(folder) if name.startswith(table + ".")]
+            case steps.ReadTable():
+                return files.read_table(Path(self._table))
+            case steps.WriteTable(data):
+                return self._write_table(data)
+            case steps.Rename(temporary):
+                files.put_in_place(temporary, self._table)
+            case steps.Discard(temporary):
+                self._temporaries.pop(temporary).close()
+            case steps.ReadClock():
+                return time.monotonic() * 1000
+            case steps.Pause(ms):
+                time.sleep(ms / 1000)
         return None
 
-    def _why_wait(self, name: str, seen: Sighting) -> str | None:
-        if seen.content is None:
-            return f"{name} cannot be read. If nothing is writing the table, remove it"
-        holder = holder_of(seen.content)
-        standing = _standing(holder.process) if holder else "nobody"
-        if seen.content in lockfiles.held_here:
-            standing = "alive"
-        flock = lockfiles.flock_state(name) if holder and holder.keeps_flock else "unsaid"
-        if may_break(standing, flock, lockfiles.age_ms(seen), self.settings.stale_ms):
-            return None
-        if holder is None:
-            return f"{name} names no holder, and is not yet {self.settings.stale_ms / 1000:g} s old"
-        unseen = ", which cannot be seen from here" if standing == "unknown" else ""
-        return f"{name} is held by process {holder.process.pid}{unseen}. Remove the file only if that is no writer"
+    def _write_draft(self) -> Draft:
+        with ExitStack() as stack, files.blaming(self._table):
+            file = stack.enter_context(files.temporary_beside(self._table, 0o644))
+            os.fchmod(file.fileno(), 0o644)  # whatever our umask, other users have to read who holds the lock
+            # LCK-23: the kernel drops the flock when we die, which shows our death to those who cannot see our pid.
+            keeps_flock = False
+            with suppress(OSError):  # not every file system has it
+                fcntl.flock(file, fcntl.LOCK_EX)
+                keeps_flock = True
+            content = lock_content(processes.this_process(), wall_clock(), os.urandom(8).hex(), keeps_flock)
+            files.write_all(file, content)
+            _held_here.add(content)
+            stack.callback(_held_here.discard, content)
+            self._temporaries[file.name] = stack.pop_all()
+        return Draft(file.name, content)
+
+    def _write_table(self, data: bytes) -> str:
+        if len(data) > files.MAX_TABLE_BYTES:
+            raise files.too_large(self._table)
+        stack = ExitStack()
+        temporary = stack.enter_context(files.written_beside(self._table, data, self._mode))
+        self._temporaries[temporary] = stack
+        return temporary
 
 
-def _standing(holder: Process) -> Standing:
-    return "self" if is_self(holder, processes.this_process()) else processes.liveness(holder)
+def _look(name: str) -> LockFile | None:
+    try:
+        with files.opened(name, files.PLAIN) as descriptor:
+            content, modified_ns = os.read(descriptor, _CONTENT_BYTES), os.fstat(descriptor).st_mtime_ns
+    except FileNotFoundError:
+        return None
+    except OSError:  # if the folder is at fault, the attempt to create the lock will say so
+        return LockFile(None) if os.path.lexists(name) else None
+    return LockFile(content, modified_ns, (time.time_ns() - modified_ns) // 1_000_000, content in _held_here)
+
+
+def _try_flock(name: str) -> Flock:
+    try:
+        with files.opened(name, files.PLAIN) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return "held"
+    return "free"
+
+
+def _link(draft: Draft, name: str) -> bool:
+    try:
+        os.link(draft.name, name)
+    except (FileExistsError, FileNotFoundError):  # a writer that cannot see our pid may have swept the draft away
+        return False
+    except OSError as error:
+        raise OSError(error.errno, f"cannot create it as a hard link: {error.strerror}", name) from None
+    _remove(draft.name)
+    return True
+
+
+def _remove(name: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(name)

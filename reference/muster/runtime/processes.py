@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from muster.core.lock.liveness import Liveness, Place, Probe, identify, judge_liveness, start_since_boot
+from muster.core.lock.liveness import Liveness, Place, Probe, identify, judge_liveness
 from muster.core.registry.ownership import Process
 
 
@@ -14,7 +14,7 @@ def this_process() -> Process:
 
 
 def process_with(pid: int) -> Process:
-    """The process that has this pid now. Its `inst` is empty if there is none, or the system does not tell."""
+    """Identifies the process that has this pid now. Its `inst` is empty if the system does not tell it."""
     return identify(pid, _here(os.getpid()), _probe(pid).start)
 
 
@@ -26,7 +26,7 @@ _own_identity = cache(process_with)
 
 
 def _probe(pid: int) -> Probe:
-    if pid <= 0:  # that would ask about a process group
+    if pid <= 0:  # LCK-5: that would ask about a process group
         return Probe("other")
     try:
         os.kill(pid, 0)
@@ -39,17 +39,14 @@ def _probe(pid: int) -> Probe:
         return Probe("other")
     if _here(os.getpid()):
         with suppress(OSError):
-            # The second field is the program's name, in brackets, and may hold anything.
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-            state, threads, start = fields[0], fields[17], fields[19]
-            start = start_since_boot(int(start), _boot_offset_ns(os.getpid()), os.sysconf("SC_CLK_TCK"))
-            return Probe(probe.answer, is_zombie=state == "Z" and threads == "1", start=start)
+            stat = Path(f"/proc/{pid}/stat").read_bytes()
+            return probe.with_stat(stat, _boot_offset_ns(os.getpid()), os.sysconf("SC_CLK_TCK"))
     return probe
 
 
 @cache
 def _boot_offset_ns(own_pid: int) -> int:
-    """How far our time namespace sets the boot clock ahead. A kernel that has no such namespaces has no such file."""
+    """Reads how far our time namespace sets the boot clock ahead (LCK-27). Older kernels have no such file."""
     with suppress(FileNotFoundError):
         *_, seconds, nanoseconds = Path(f"/proc/{own_pid}/timens_offsets").read_bytes().split()
         return int(seconds) * 10**9 + int(nanoseconds)
@@ -58,7 +55,7 @@ def _boot_offset_ns(own_pid: int) -> int:
 
 @cache
 def _here(own_pid: int) -> Place | None:
-    """None without a /proc, or with that of another pid namespace. A forked child asks again."""
+    """Finds our place (LCK-20). There is none without a /proc of our own pid namespace. A forked child asks again."""
     from hashlib import sha256
 
     try:

@@ -1,1 +1,1 @@
-"""Runs the reference's own `FileStore.update` through every interleaving of a few processes, on a model disk."""
+"""Takes the steps of `muster.core.lock.writer` in every interleaving of a few processes, on a model disk."""

@@ -3,7 +3,6 @@
 With `--lost-row`, it draws the shortest way in which two writers that meet a dead holder's lock lose a row.
 """
 
-import gc
 import sys
 
 from muster_tools.interleavings.diagram import sequence_diagram
@@ -25,16 +24,15 @@ SLOW = {
 
 
 def main() -> int:
-    gc.disable()  # millions of tuples, and no garbage among them
     if sys.argv[1:] == ["--lost-row"]:
-        finding = search(Setting(writers=2, crashes=0, lock=DEAD_LOCK), {"a lost row": HARMS["a lost row"]})
-        print(sequence_diagram(finding.moves) if finding.harm else "no row can be lost\n", end="")
-        return bool(finding.harm)
+        result = search(Setting(writers=2, crashes=0, lock=DEAD_LOCK), {"a lost row": HARMS["a lost row"]})
+        print(sequence_diagram(result.moves) if result.harm else "no row can be lost\n", end="")
+        return bool(result.harm)
     for name, setting in (QUICK if sys.argv[1:] == ["--quick"] else QUICK | SLOW).items():
-        finding = search(setting)
-        print(f"{name}: {finding.harm or 'no harm'} in {finding.worlds:,} states", flush=True)
-        if finding.harm:
-            print(sequence_diagram(finding.moves), end="")
+        result = search(setting)
+        print(f"{name}: {result.harm or 'no harm'} in {result.worlds:,} states", flush=True)
+        if result.harm:
+            print(sequence_diagram(result.moves), end="")
             return 1
     return 0
 

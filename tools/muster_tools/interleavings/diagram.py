@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from muster.core.lock import steps
 from muster_tools.interleavings.world import DEAD_PID, Move
-from muster_tools.interleavings.writers import LOCK
+from muster_tools.interleavings.writers import LOCK, End
 
 
 def _name(pid: int) -> str:
@@ -28,18 +29,18 @@ def _line(move: Move) -> str | None:
         return "lock" + name.removeprefix(LOCK).replace(".", "_")
 
     match move.step:
-        case ("look", name):
+        case steps.Look(name):
             return f"{file(name)}-->>{who}: " + (f"held by {_name(answer.modified_ns)}" if answer else "absent")
-        case ("probe", pid):
-            return f"Note over {who}: {_name(pid)} is {answer}"
-        case ("link", (name, _)) | ("create", name):
+        case steps.JudgeProcess(process):
+            return f"Note over {who}: {_name(process.pid)} is {answer}"
+        case steps.Link(_, name):
             return f"{who}->>{file(name)}: create" + ("" if answer else ", in vain")
-        case ("remove", name):
+        case steps.Remove(name):
             return f"{who}->>{file(name)}: unlink"
-        case ("read", _):
+        case steps.ReadTable():
             return f"table-->>{who}: {_rows(answer)}"
-        case ("rename", table):
-            return f"{who}->>table: save {_rows(table)}"
-        case ("acknowledge" | "refuse" | "crash" as kind, _):
-            return f"Note over {who}: {kind}"
+        case steps.Rename(table):
+            return f"{who}->>table: save {_rows(table.encode())}"
+        case End(how):
+            return f"Note over {who}: {how}"
     return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from muster_tools.interleavings.world import Move, Setting, World, first_world, moves
+from muster_tools.interleavings.writers import End
 
 HARMS: dict[str, Callable[[World], bool]] = {
     "two holders": lambda world: sum(writer.holds for writer in world.writers if writer) > 1,
@@ -13,7 +14,7 @@ HARMS: dict[str, Callable[[World], bool]] = {
 STUCK = "survivors that cannot finish"
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
     """`harm` is None if there is none. Otherwise no shorter list of moves leads to it."""
 
     worlds: int
@@ -21,18 +22,18 @@ class Finding(NamedTuple):
     moves: list[Move]
 
 
-def search(setting: Setting, harms: Mapping[str, Callable[[World], bool]] = HARMS) -> Finding:
+def search(setting: Setting, harms: Mapping[str, Callable[[World], bool]] = HARMS) -> SearchResult:
     worlds = [first_world(setting)]
     numbers = {worlds[0]: 0}
     arrivals: list[tuple[int, Move] | None] = [None]
     sources: list[list[int]] = [[]]
 
-    def found(harm: str, number: int) -> Finding:
+    def found(harm: str, number: int) -> SearchResult:
         path = []
         while arrival := arrivals[number]:
             number, move = arrival
             path.append(move)
-        return Finding(len(worlds), harm, path[::-1])
+        return SearchResult(len(worlds), harm, path[::-1])
 
     for number, world in enumerate(worlds):
         for harm, is_done in harms.items():
@@ -43,7 +44,7 @@ def search(setting: Setting, harms: Mapping[str, Callable[[World], bool]] = HARM
                 worlds.append(following)
                 arrivals.append((number, move))
                 sources.append([])
-            if move.step.kind != "crash":
+            if move.step != End("crash"):
                 sources[target].append(number)
 
     # Walk back from the worlds in which all who can break a lock have ended. A further crash is no way out.
@@ -52,4 +53,4 @@ def search(setting: Setting, harms: Mapping[str, Callable[[World], bool]] = HARM
     for number in can_finish:
         can_finish += (freed := stuck.intersection(sources[number]))
         stuck -= freed
-    return found(STUCK, min(stuck)) if stuck else Finding(len(worlds), None, [])
+    return found(STUCK, min(stuck)) if stuck else SearchResult(len(worlds), None, [])

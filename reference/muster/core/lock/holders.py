@@ -20,6 +20,7 @@ class Holder(NamedTuple):
 
 
 def lock_content(me: Process, now: int, nonce: str, keeps_flock: bool) -> bytes:
+    """Writes the pid, the time, and the lock token with its marks (LCK-3)."""
     token = [nonce]
     if me.inst:
         token.append(f"inst={me.inst}")
@@ -29,7 +30,7 @@ def lock_content(me: Process, now: int, nonce: str, keeps_flock: bool) -> bytes:
 
 
 def holder_of(content: bytes) -> Holder | None:
-    """None if the lock names no pid."""
+    """Reads a lock's content (LCK-3), in the older forms too (LCK-4). Returns None if it names nobody."""
     text = content.decode(errors="replace")
     pid = parse_pid(_END_OF_PID.split(text)[0])
     if pid is None:
@@ -45,4 +46,5 @@ def is_self(holder: Process, me: Process) -> bool:
 
 
 def may_break(holder: Standing, flock: Flock, age_ms: int, stale_ms: int) -> bool:
+    """Puts the evidence to spec/tables/lock.toml (LCK-7, LCK-8, LCK-9)."""
     return decision_table("lock").decide(holder=holder, flock=flock, stale=age_ms >= stale_ms).then == "break"

@@ -23,8 +23,17 @@ class Probe(NamedTuple):
     is_zombie: bool = False
     start: str = ""
 
+    def with_stat(self, stat: bytes, offset_ns: int, ticks_a_second: int) -> "Probe":
+        """Adds what `/proc/<pid>/stat` says (LCK-6). Its second field is a name in brackets, and may be anything."""
+        fields = stat.rpartition(b")")[2].decode().split()
+        state, threads, start = fields[0], fields[17], fields[19]
+        return Probe(
+            self.answer, state == "Z" and threads == "1", start_since_boot(int(start), offset_ns, ticks_a_second)
+        )
+
 
 def identify(pid: int, here: Place | None, start: str) -> Process:
+    """Names a process by its pid and its `inst` (LCK-20)."""
     return Process(pid, ":".join([str(pid), *here, start]) if here and start else "")
 
 
@@ -35,6 +44,7 @@ def start_since_boot(ticks: int, offset_ns: int, ticks_a_second: int) -> str:
 
 
 def judge_liveness(process: Process, here: Place | None, probe: Probe) -> Liveness:
+    """Puts the evidence to spec/tables/liveness.toml, by which only ESRCH of all answers proves death (LCK-5)."""
     place, start = _locate(process.inst, here)
     rule = decision_table("liveness").decide(
         place=place, probe=probe.answer, zombie=probe.is_zombie, start=_compare_starts(start, probe.start)
@@ -50,7 +60,7 @@ def _compare_starts(recorded: str, probed: str) -> str:
 
 
 def _locate(inst: str, here: Place | None) -> tuple[str, str]:
-    """Where the process ran, and its start time."""
+    """Gives the evidence `place`, and the start time that was recorded (LCK-21)."""
     if not inst:
         return "here", ""
     fields = inst.split(":")
