@@ -1,6 +1,7 @@
 """The library's decoder accepts what spec/grammar/frame.lark does, and nothing else."""
 
 import json
+from random import Random
 
 import lark
 import msgspec
@@ -53,6 +54,35 @@ def decode(body):
     )
 )
 def test_the_decoder_agrees_with_the_grammar(body):
+    assert_agreement(body)
+
+
+def test_they_agree_on_every_change_to_every_key_of_every_type():
+    drawn = (json.loads(inputs.sentence("message", Draw(Random(seed)))) for seed in range(200))
+    one_of_each = {
+        message["type"]: message for message in drawn if not judge_body(json.dumps(message).encode())[0].free
+    }
+    assert one_of_each.keys() == TYPES.keys()
+    for message in one_of_each.values():
+        assert decode(json.dumps(message).encode()) == message
+        for body in inputs.misshapen(message):
+            assert_agreement(body)
+
+
+@pytest.mark.parametrize(
+    ("body", "where"),
+    [
+        (b'{"a":1,}', "at character 8, expected SPACE or STRING, got '}'"),
+        (b'{"a"', "at character 5, expected ':' or SPACE, got the end"),
+    ],
+)
+def test_a_body_that_is_not_json_is_told_where_it_leaves_the_grammar(body, where):
+    decoder = codec.Decoder()
+    decoder.feed(codec.HEADER.pack(len(body)) + body)
+    assert decoder.failure.message.endswith(where)
+
+
+def assert_agreement(body):
     decoded = decode(body)
     if judge_body(body)[0].free:
         return

@@ -1,18 +1,15 @@
-"""Fuzzes what Muster itself reads from others: tables, frames and adapters' replies.
-
-Each test makes a fixed number of tries. MUSTER_FUZZ_SECONDS makes it go on for that long instead.
-"""
+"""Nothing that Muster reads from others can break it: no table, no frame and no adapter's reply."""
 
 import json
-import os
-import random
 import struct
-import time
-from itertools import count, takewhile
+from itertools import count
+from unittest.mock import patch
 from xml.etree import ElementTree
 
-import pytest
 from click import unstyle
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from muster import Refusal, parse_table
 from muster.core import edits
@@ -29,100 +26,121 @@ from muster_conformance.reports.junit import junit
 from muster_conformance.reports.terminal import report
 from muster_tools.options import REFERENCE_ADAPTER
 
-SECONDS = float(os.environ.get("MUSTER_FUZZ_SECONDS", 0))
-PIECES = [
-    *(bytes([byte]) for byte in b'\t\n\r =\0\xff\x80"\\[]{}:,-9eZ'),
-    b"\xef\xbb\xbf",
-    b"\\ud800",
-    b"1e999",
-    b"9" * 5000,
-]
+ME = Process(7)
+TABLE = "A\t2026-03-01_12:00:00Z\tRUNNING\tproc=7 state=idle brief=核对 a=1\r\n B \t2026-02-28_23:59:59\tdone\nC\tx\n"
+PIECES = [b"", *(bytes([byte]) for byte in b'\t\n\r =\0\xff\x80"\\[]{}:,-9eZ'), b"\xef\xbb\xbf", b"\\ud800", b"1e999"]
 VALUES = [None, True, 0, -1, 2**70, 1.5, "", "x", "\ud800", "\0/../\n", "${dir}", [], [None], [{}], {}, {"$any": 1}]
 
-
-@pytest.fixture
-def chance():
-    return random.Random(os.environ.get("MUSTER_FUZZ_SEED", 1))
+splices = st.tuples(st.integers(0, 400), st.sampled_from([0, 1, 7]), st.sampled_from([*PIECES, b"9" * 5000]))
+damage = st.lists(splices, min_size=1, max_size=4)
 
 
-def tries(usual):
-    deadline = time.monotonic() + SECONDS
-    return takewhile(lambda _: time.monotonic() < deadline, count()) if SECONDS else range(usual)
-
-
-def damaged(data, chance):
-    for _ in range(chance.randint(1, 4)):
-        at, other = chance.randrange(len(data) + 1), chance.randrange(len(data) + 1)
-        piece = chance.choice([b"", chance.choice(PIECES), data[other : other + chance.randrange(40)]])
-        data = data[:at] + piece + data[at + chance.choice([0, 0, 1, 7]) :]
+def damaged(data, splices):
+    for at, removed, piece in splices:
+        at %= len(data) + 1
+        data = data[:at] + piece + data[at + removed :]
     return data
 
 
-def test_any_table_is_read_linted_and_edited_without_loss(chance):
-    me = Process(7)
-    seed = "A\t2026-03-01_12:00:00Z\tRUNNING\tproc=7 state=idle brief=核对 a=1\r\n".encode()
-    seed += b" B \t2026-02-28_23:59:59\tdone\nC\tx\n"
-    for _ in tries(3000):
-        table = parse_table(data := damaged(seed, chance))
-        list(lint(table))
-        assert summarise(own_rows(table, me)).total <= len(table.rows)
-        assert [row for _, _, row in table.numbered() if row] == table.rows
-        for row in table.rows:
-            try:
-                after = edits.move_row(table, row.wid, "fail", me, 0, "a reason").to_bytes()
-            except Refusal:
-                continue
-            assert sum(old != new for old, new in zip(data.split(b"\n"), after.split(b"\n"), strict=True)) == 1
+class EditedTable(RuleBasedStateMachine):
+    """People damage a table while a process adds and changes its rows."""
+
+    @initialize()
+    def begin(self):
+        self.table = parse_table(TABLE.encode())
+
+    @rule(splices=damage)
+    def edit_by_hand(self, splices):
+        self.table = parse_table(damaged(self.table.to_bytes(), splices))
+
+    @rule(wid=st.sampled_from("ABCD"), title=st.text(max_size=3))
+    def add(self, wid, title):
+        before = self.table
+        try:
+            self.table = edits.add_row(before, wid, {"title": title}, ME, 0)
+        except Refusal:
+            assert wid.lower() in {taken.lower().partition("-")[0] for taken in before.occupied_wids()}
+        else:
+            assert self.table.to_bytes().startswith(before.to_bytes())
+            assert self.table.rows == [*before.rows, self.table.find(wid)]
+
+    @precondition(lambda self: own_rows(self.table, ME))
+    @rule(which=st.integers(0, 3))
+    def fail(self, which):
+        before, rows = self.table, own_rows(self.table, ME)
+        row = rows[which % len(rows)]
+        try:
+            self.table = edits.move_row(before, row.wid, "fail", ME, 0, "a reason")
+        except Refusal:
+            assert edits.is_terminal(row.status) or row.wid in before.repeated_wids
+        else:
+            lines = zip(before.to_bytes().split(b"\n"), self.table.to_bytes().split(b"\n"), strict=True)
+            assert sum(old != new for old, new in lines) == 1
             kept = {key: value for key, value in row.tokens.items() if key not in ("state", "fail", "ended_at")}
-            assert parse_table(after).find(row.wid).tokens.items() >= kept.items()
+            assert self.table.find(row.wid).tokens.items() >= kept.items()
+
+    @invariant()
+    def is_read_alike_in_every_way(self):
+        assert [row for _, _, row in self.table.numbered() if row] == self.table.rows
+        assert summarise(own_rows(self.table, ME)).total <= len(self.table.rows)
+        assert all(problem.message for problem in lint(self.table))
 
 
-def test_any_stream_decodes_the_same_however_it_is_split(chance):
+TestEditedTable = EditedTable.TestCase
+TestEditedTable.settings = settings(max_examples=100, stateful_step_count=15)
+
+
+@settings(max_examples=500)
+@given(damage, st.booleans(), st.integers(0, 300))
+def test_any_stream_decodes_the_same_however_it_is_split(splices, keeps_its_headers, at):
     sender = Connection("w", "worker")
-    frames = [
-        sender.send("ready", token="t"),
-        sender.send("event", "r", kind="k", data={"汉": [1, -2.5e3, "\n", None]}),
-    ]
+    ready = sender.send("ready", token="t")
+    event = sender.send("event", "r", kind="k", data={"汉": [1, -2.5e3, "\n", None]})
+    body = damaged(event[4:], splices)
+    stream = ready + struct.pack(">I", len(body)) + body if keeps_its_headers else damaged(ready + event, splices)
 
     def received(*chunks):
         receiver = Connection("w", "supervisor")
-        messages = [message for chunk in chunks for message in receiver.feed(chunk)]
-        return messages, receiver.failure and receiver.failure.code
+        return [message for chunk in chunks for message in receiver.feed(chunk)], receiver.failure
 
-    for _ in tries(3000):
-        body = damaged(frames[1][4:], chance)
-        stream = chance.choice([frames[0] + struct.pack(">I", len(body)) + body, damaged(b"".join(frames), chance)])
-        at = chance.randrange(len(stream) + 1)
-        assert received(stream) == received(stream[:at], stream[at:])
+    assert received(stream) == received(stream[:at], stream[at:])
 
 
-def spoiled(value, chance):
-    """The JSON value with one part replaced."""
-    if isinstance(value, dict | list) and value and chance.random() < 0.9:
-        key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
-        value[key] = spoiled(value[key], chance)
-        return value
-    return chance.choice(VALUES)
+def spoiled(value, path, wrong):
+    """Replaces the part of a JSON value to which a path of numbers leads."""
+    if not (path and value and isinstance(value, dict | list)):
+        return wrong
+    keys = list(value) if isinstance(value, dict) else range(len(value))
+    key = keys[path[0] % len(keys)]
+    value[key] = spoiled(value[key], path[1:], wrong)
+    return value
 
 
-def test_no_reply_can_break_the_runner(chance, monkeypatch):
-    parse = Adapter._parse
+def test_no_reply_can_break_the_runner():
+    cases, parse, results = load_cases(only=["registry", "engine", "frames"]), Adapter._parse, []
+    spoilings = st.tuples(st.lists(st.integers(0, 9), min_size=1, max_size=4), st.sampled_from(VALUES))
 
-    def parse_spoiled(adapter, line):
-        message = json.loads(line)
-        part = "args" if "call" in message else "result"
-        if message.get(part) and "protocol" not in message[part] and chance.random() < 0.3:
-            message[part] = spoiled(message[part], chance)
-            line = json.dumps(message).encode()
-        return parse(
-            adapter, damaged(line, chance) if chance.random() < 0.002 and hasattr(adapter, "greeting") else line
-        )
+    @settings(max_examples=150)
+    @given(st.integers(0, len(cases) - 1), st.dictionaries(st.integers(0, 5), spoilings), st.integers(0, 99), damage)
+    def judge_spoiled(which, spoiling_by_number, number_to_damage, splices):
+        numbers = count()
 
-    monkeypatch.setattr(Adapter, "_parse", parse_spoiled)
-    cases = load_cases(only=[] if SECONDS else ["registry", "engine", "frames"])
+        def parse_spoiled(adapter, line):
+            message = json.loads(line)
+            part = "args" if "call" in message else "result"
+            if hasattr(adapter, "greeting") and message.get(part):
+                if (number := next(numbers)) in spoiling_by_number:
+                    message[part] = spoiled(message[part], *spoiling_by_number[number])
+                line = json.dumps(message).encode()
+                line = damaged(line, splices) if number == 99 - number_to_damage else line
+            return parse(adapter, line)
+
+        with patch.object(Adapter, "_parse", parse_spoiled):
+            results.append(judge.judge(cases[which])[0])
+
     with Launcher(REFERENCE_ADAPTER, timeout=60) as launcher, Judge(launcher, strict=True) as judge:
         launcher.timeout = 2
-        results = [judge.judge(chance.choice(cases))[0] for _ in tries(150)]
+        judge_spoiled()
     run = Run(adapter=judge.greeting, command=[], strict=True, seconds=0, cases=results)
     assert {"passed", "failed", "error"} <= run.counts.keys()
     assert all(line.isprintable() for line in unstyle("\n".join(report(run))).split("\n"))

@@ -1,5 +1,7 @@
 """The compiled expressions read exactly what lark reads from the same grammar."""
 
+import re
+
 import lark
 import pytest
 from hypothesis import example, given, settings
@@ -7,11 +9,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.lark import from_lark
 
 from muster import parse_table
-from muster.core import grammar, spec
+from muster.core import grammar
 from muster.core.registry import tokens
+from muster.core.registry.diagnosis import why_unreadable
 
 VALUES = ["blank", "stamp", "pid", "count", "safe_wid", "safe_key", "folded"]
-PARSER = lark.Lark(spec.grammar_source("registry"), parser="lalr", start=["row", "extra", *VALUES])
+PARSER = grammar.parser("registry", "row", "extra", *VALUES)
 
 PIECES = [
     *"\t\t\t   ==aZ09_-:\r\x1c\x85\xa0\u2028\ufeff汉🐝ſ",
@@ -57,6 +60,7 @@ def test_rows_agree(lines):
     table = parse_table("".join(f"\n{line}\r" for line in lines).encode())
     assert [row.columns for row in table.rows] == expected
     assert [row.columns for _, _, row in table.numbered() if row] == expected
+    assert all(why_unreadable(line) for _, line, row in table.numbered() if not row)
 
 
 @settings(max_examples=300)
@@ -75,3 +79,32 @@ def test_tokens_agree(extra):
 def test_values_agree(rule, data):
     text = data.draw(near(rule) | noise)
     assert bool(grammar.pattern(rule).fullmatch(text)) == bool(by_lark(rule, text))
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "refused"),
+    [
+        ("top: UTC\nUTC: /z/i", ["z", "Z"], ["z/", ""]),
+        (
+            'top: (A | B)+\n   | C? A*\nA: "a."\nB: "b"i\nC: DIGIT+\nDIGIT: "0".."9"',
+            ["a.B", "", "12a.a."],
+            ["ax"],
+        ),
+    ],
+)
+def test_the_expressions_mean_what_lark_means_by_a_grammar(source, accepted, refused):
+    top = re.compile(grammar.build_expressions(source).by_name["top"])
+    assert [text for text in accepted + refused if top.fullmatch(text)] == accepted
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"W1", "it has 1 of the 4 .*; see character 3"),
+        (b"W1\t \tDONE", "its started_at is empty; see character 5"),
+        (b"W1\tt\t", "its status is empty; see character 6"),
+        (b"W1\tt\tRUNNING2\ta=1", "its status 'RUNNING2' is not .*; see character 13"),
+    ],
+)
+def test_an_unreadable_line_is_told_where_it_leaves_the_grammar(line, cause):
+    assert re.fullmatch(cause, why_unreadable(line))

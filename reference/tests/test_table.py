@@ -1,8 +1,11 @@
 """Any bytes are a table, and an edit leaves the rest of them alone."""
 
 import ast
+import copy
+import pickle
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +29,7 @@ def test_any_bytes_come_back(data):
     table = parse_table(data)
     assert [row for _, _, row in table.numbered() if row] == table.rows
     assert all(table.find(row.wid).wid == row.wid for row in table.rows)
-    assert all(1 <= finding.line <= data.count(b"\n") + 1 for finding in lint(table))
+    assert all(1 <= problem.line <= data.count(b"\n") + 1 for problem in lint(table))
     assert table.to_bytes() == data
 
 
@@ -44,6 +47,32 @@ def test_an_edit_changes_one_line(before, after, text):
     assert table.find("Wanted").get("title") == (fold(text) or None)
 
 
+def test_a_row_is_a_value():
+    made = Row("W1", "t", Status.FAILED, "a=1\tb\r")
+    [read] = parse_table(b" W1\tt\tfailed (twice)\ta=1\tb\r\r\n").rows
+    assert len({made, read, copy.deepcopy(read), pickle.loads(pickle.dumps(read))}) == 1
+    encoded = msgspec.json.encode(read)
+    assert encoded == b'{"wid":"W1","started_at":"t","status":"FAILED","extra":"a=1\\tb\\r"}'
+    assert msgspec.json.decode(encoded, type=Row) == made
+    with pytest.raises(AttributeError):
+        read.wid = "W2"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"wid": wid} for wid in ("X\nW2", "", " W1", "W1\tt\tDONE")),
+        *({"started_at": stamp} for stamp in ("", "t ", "t\tDONE")),
+        *({"status": status} for status in ("PAUSED", "done", "FAILED_x")),
+        *({"extra": extra} for extra in ("a=1\nW2\tt\tDONE\t", "\ud800")),
+    ],
+    ids=ascii,
+)
+def test_columns_that_would_not_be_read_back_make_no_row(change):
+    with pytest.raises(Refusal, match="do not make a row"):
+        Row(**{"wid": "W1", "started_at": "t", "status": Status.DONE, "extra": ""} | change)
+
+
 def test_rows_are_whole_across_pages():
     lines = [f"W{n}\tt{n}\tDONE\ttitle={'汉' * (n % 90)}\r\n" if n % 7 else "junk\n" for n in range(3000)]
     rows = parse_table("".join(lines).encode()).rows
@@ -52,8 +81,8 @@ def test_rows_are_whole_across_pages():
 
 def test_many_rows_are_replaced_in_one_pass_with_their_padding_and_spelling():
     table = parse_table(b" A \t t \t failed_x \r\nB\tt\tRUNNING\tk=1\nB\tjunk\nC\tt\tRUNNING\t")
-    vanished = Row.of("D", "t", Status.DONE, "")
-    table = table.replace(edits.with_tokens(table.rows[0], {"k": "2"}), Row.of("B", "u", Status.DONE, ""), vanished)
+    vanished = Row("D", "t", Status.DONE, "")
+    table = table.replace(edits.with_tokens(table.rows[0], {"k": "2"}), Row("B", "u", Status.DONE, ""), vanished)
     assert table.to_bytes() == b" A \t t \t failed_x \tk=2\r\nB\tu\tDONE\t\nB\tjunk\nC\tt\tRUNNING\t"
 
 
@@ -83,7 +112,7 @@ def test_reserved_and_unsafe_keys_are_refused(key):
 
 @pytest.mark.parametrize(("inst", "seen", "own"), [("7:a", "7:a", True), ("7:b", "7:b", False), ("8:b", "", True)])
 def test_inst_counts_only_when_it_names_the_owner(inst, seen, own):
-    row = Row.of("W1", "t", Status.RUNNING, f"proc=7 inst={inst}")
+    row = Row("W1", "t", Status.RUNNING, f"proc=7 inst={inst}")
     assert owner_of(row) == Process(7, seen)
     assert is_own(row, Process(7, "7:a")) == own
 

@@ -15,8 +15,12 @@ def test_parse(measure, node_baseline, table_file, rows):
     path = table_file(rows)
     data = path.read_bytes()
     measure(
-        f"Parse {rows:,} rows; read each wid and status",
-        lambda: [row for row in muster.parse_table(data).rows if row.wid and row.status == "RUNNING"],
+        f"Parse {rows:,} rows; read all four columns",
+        lambda: [
+            row
+            for row in muster.parse_table(data).rows
+            if row.wid and row.started_at and row.extra and row.status == "RUNNING"
+        ],
         baseline=node_baseline("parse.mjs", path),
         goal=2,
         items=rows,
@@ -37,13 +41,12 @@ def test_summary(measure, node_baseline, table_file, rows, owners):
     )
 
 
-@pytest.mark.parametrize("column", ["status", "tokens"])
-def test_memory(figure, table_file, column):
+def test_memory(figure, table_file):
     path = table_file(1_000_000)
     program = (
         "import sys, muster, psutil\n"
         "rows = muster.parse_table(open(sys.argv[1], 'rb').read()).rows\n"
-        f"assert all(row.{column} for row in rows)\n"
+        "assert all(row.tokens for row in rows)\n"
         "print(psutil.Process().memory_info().rss)"
     )
 
@@ -51,7 +54,7 @@ def test_memory(figure, table_file, column):
         used = int(subprocess.run([sys.executable, "-c", program, path], check=True, capture_output=True).stdout)
         return f"{used / path.stat().st_size:>10.2f}× the file; goal at most 4×"
 
-    figure(f"Memory at 1,000,000 rows, after reading each row's {column}", peak)
+    figure("Memory at 1,000,000 rows, with every row held", peak)
 
 
 @pytest.mark.parametrize("rows", [10, 100_000])

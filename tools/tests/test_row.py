@@ -78,6 +78,30 @@ def test_a_refusal_names_its_cause_and_changes_nothing(muster, table, arguments,
     assert_untouched(table)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "W9 2026-03-01_11:00:00Z RUNNING proc=7",
+        "W9,2026-03-01_11:00:00Z,RUNNING,proc=7",
+        "| W9 | 2026-03-01_11:00:00Z | RUNNING |",
+        '"W9"\t"2026-03-01_11:00:00Z"\t"RUNNING"\t""',
+        "W9\xa02026-03-01_11:00:00Z\tRUNNING\tproc=7",
+        "\tW9\t2026-03-01_11:00:00Z\tRUNNING\t",
+        "W8\t2026-03-01_11:00:00Z\tDONE\t\rW9\t2026-03-01_11:00:00Z\tRUNNING\t",
+    ],
+)
+def test_the_wid_of_a_malformed_line_is_not_used_again(muster, table, line):
+    table.write_bytes(data := ROWS + line.encode() + b"\n")
+    refused = muster("row", "add", table, "W9")
+    assert (refused.returncode, "wid-taken" in refused.stderr) == (1, True)
+    assert_untouched(table, data)
+
+
+def test_a_wid_that_other_lines_only_mention_is_free(muster, table):
+    table.write_bytes(ROWS + b"ask about W9\nW90 soon\nW9.1\tt\tDONE\tafter=W9\n")
+    assert muster("row", "add", table, "W9").returncode == 0
+
+
 def test_a_utf_16_table_is_left_alone(muster, table):
     table.write_bytes(data := ROWS.decode().encode("utf-16"))
     assert "UTF-16" in muster("row", "add", table, "W1").stderr

@@ -123,7 +123,7 @@ def test_a_table_past_the_limit_is_refused(muster, tmp_path, command):
         (f"W9\t{STAMP}\tFAILED\tproc=1 fail=create: bad autodel=1", "REG-34", "'autodel=1'"),
     ],
 )
-def test_each_finding_has_its_line_requirement_and_cause(line, requirement, cause):
-    [finding] = lint(parse_table((CLEAN + line).encode(errors="surrogateescape")))
-    assert finding[:2] == (4, requirement)
-    assert cause in finding.message
+def test_each_problem_has_its_line_requirement_and_cause(line, requirement, cause):
+    [problem] = lint(parse_table((CLEAN + line).encode(errors="surrogateescape")))
+    assert problem[:2] == (4, requirement)
+    assert cause in problem.message

@@ -24,8 +24,8 @@ class Connection:
         return self._decoder.failure
 
     def send(self, name: str, request_id: str | None = None, /, **payload: Any) -> bytes:
-        """The next frame to write. A message that is refused uses no number."""
-        if TYPES.get(name) in self._incoming:
+        """Makes the next frame to write. A message that is refused uses no number (FRM-22)."""
+        if TYPES.get(name) in self._incoming:  # FRM-21
             raise Refusal(Code.WRONG_DIRECTION, f"{name} is for the other side to send")
         envelope = {"version": VERSION, "type": name, "worker_id": self.worker_id, "request_id": request_id}
         frame = codec.encode({**envelope, "seq": self._sent, "payload": payload}, self._limit)
@@ -33,12 +33,12 @@ class Connection:
         return frame
 
     def feed(self, chunk: bytes) -> list[Message]:
-        """The messages that this chunk completes, up to the first that does not belong here."""
+        """Returns the messages that this chunk completes, up to the first that does not belong here (FRM-7)."""
         messages = self._decoder.feed(chunk)
         worker_id, incoming = self.worker_id, self._incoming
         for seq, message in enumerate(messages, self.received):
             if message.seq != seq or message.worker_id != worker_id or type(message) not in incoming:
-                self._decoder.failure = self._objection(message, seq)
+                self._decoder.failure = self._why_refused(message, seq)
                 return messages[: seq - self.received]
         self.received += len(messages)
         return messages
@@ -46,10 +46,10 @@ class Connection:
     def end(self) -> Refusal:
         return self._decoder.end()
 
-    def _objection(self, message: Message, seq: int) -> Refusal:
+    def _why_refused(self, message: Message, seq: int) -> Refusal:
         name = type_name(type(message))
-        if message.worker_id != self.worker_id:
+        if message.worker_id != self.worker_id:  # FRM-20
             return Refusal(Code.WRONG_WORKER, f"{name} names the worker {message.worker_id[:40]!r}")
-        if type(message) not in self._incoming:
+        if type(message) not in self._incoming:  # FRM-21
             return Refusal(Code.WRONG_DIRECTION, f"{name} is for this side to send")
-        return Refusal(Code.WRONG_SEQUENCE, f"{name} is not number {seq}")
+        return Refusal(Code.WRONG_SEQUENCE, f"{name} is not number {seq}")  # FRM-22

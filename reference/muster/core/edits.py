@@ -10,14 +10,14 @@ from muster.core.machines import machine
 from muster.core.refusal import Code, Refusal
 from muster.core.registry import tokens
 from muster.core.registry.numbers import parse_count
-from muster.core.registry.ownership import Process, has_no_owner, is_own, whose
+from muster.core.registry.ownership import Process, describe_owner, has_no_owner, is_own
 from muster.core.registry.row import Row, Status
 from muster.core.registry.stamps import format_stamp
 from muster.core.registry.table import Table
 from muster.core.registry.text import fold
 from muster.core.registry.wids import TakenWids
 
-REASON_LIMIT = 200
+REASON_LIMIT = 200  # code points (REG-40)
 
 _OWNER_KEYS = frozenset({"proc", "pid", "inst"})
 _VERDICT_KEYS = frozenset({"ended_at", "fail"})
@@ -32,13 +32,15 @@ def add_row(
     now: int,
     status: Status = Status.RUNNING,
 ) -> Table:
+    """Adds a row that the writer owns (REG-31), under a wid that is safe and not taken (REG-29, REG-30)."""
     TakenWids(table, [wid]).take(wid)
     _refuse_reserved(values)
     extra = tokens.write("", {**(writer.tokens() if writer else {}), **values})
-    return table.append(Row.of(wid, format_stamp(now), status, extra))
+    return table.append(Row(wid, format_stamp(now), status, extra))
 
 
 def set_tokens(table: Table, wid: str, values: Mapping[str, str], writer: Process | None) -> Table:
+    """Sets tokens of a row (REG-32). Those of a verdict are frozen with it (REG-41)."""
     row = changeable_row(table, wid, writer)
     if not _FROZEN_KEYS.isdisjoint(values):
         _refuse_terminal(row)
@@ -47,20 +49,21 @@ def set_tokens(table: Table, wid: str, values: Mapping[str, str], writer: Proces
 
 
 def move_row(table: Table, wid: str, event: str, writer: Process | None, now: int, reason: str = "") -> Table:
+    """Changes the status of a row by an event of the status machine."""
     return table.replace(after_event(changeable_row(table, wid, writer), event, now, reason))
 
 
 def changeable_row(table: Table, wid: str, writer: Process | None) -> Row:
-    """The one row of `wid`, if it is `writer`'s to change."""
+    """Gives the one row of a wid, if it is the writer's own (REG-33)."""
     row = only_row(wid, table.rows_of(wid))
     if not (is_own(row, writer) if writer else has_no_owner(row)):
         who = f"process {writer.pid}" if writer else "a writer with no pid"
-        raise Refusal(Code.NOT_OWNER, f"{wid!r} {whose(row)}, so {who} may not change it")
+        raise Refusal(Code.NOT_OWNER, f"{wid!r} {describe_owner(row)}, so {who} may not change it")
     return row
 
 
 def only_row(wid: str, rows: list[Row]) -> Row:
-    """`rows` are all that `wid` has. Nothing may be done to it unless that is just one."""
+    """Gives the only one of a wid's rows. A wid with none (REG-33) or several (REG-37) does not change."""
     if not rows:
         raise Refusal(Code.NOT_FOUND, f"the table has no row for {wid[:80]!r}; if it has a line, see `muster lint`")
     if len(rows) > 1:
@@ -69,29 +72,29 @@ def only_row(wid: str, rows: list[Row]) -> Row:
 
 
 def with_tokens(row: Row, values: Mapping[str, str]) -> Row:
-    return Row.of(row.wid, row.started_at, row.status, tokens.write(row.extra, values))
+    return Row(row.wid, row.started_at, row.status, tokens.write(row.extra, values))
 
 
 def after_event(row: Row, event: str, now: int, reason: str = "") -> Row:
-    """The row after one move of the status machine, with the tokens that go with that move."""
+    """Gives the row after one move of the status machine (REG-38), with the tokens that go with that move."""
     _refuse_terminal(row)
     status = machine("status").after(row.status, event)
     if status is None:
         raise Refusal(Code.ILLEGAL_MOVE, f"{row.wid!r} is {row.status}, so it cannot {event}")
 
     started_at, values = row.started_at, {}
-    if event == "retry":
+    if event == "retry":  # REG-42
         retries = parse_count(row.get("retries"))
         if retries is None:
             raise Refusal(Code.ILLEGAL_MOVE, f"{row.wid!r} has an unreadable retry count, so it cannot retry")
         started_at, values = format_stamp(now), {"retries": str(retries + 1), "sess": ""}
-    if is_terminal(status):
+    if is_terminal(status):  # REG-39
         values = {"ended_at": format_stamp(now), "state": "idle" if row.get("state") else ""}
     if event == "fail":
         values["fail"] = fold(reason, REASON_LIMIT) or "unspecified-failure"
     if event == "stop":
         values["stop"] = fold(reason, REASON_LIMIT)
-    return Row.of(row.wid, started_at, Status(status), tokens.write(row.extra, values))
+    return Row(row.wid, started_at, Status(status), tokens.write(row.extra, values))
 
 
 def is_terminal(status: str) -> bool:
@@ -99,7 +102,7 @@ def is_terminal(status: str) -> bool:
 
 
 def _refuse_terminal(row: Row) -> None:
-    if is_terminal(row.status):
+    if is_terminal(row.status):  # REG-41
         raise Refusal(Code.FROZEN, f"{row.wid!r} is {row.status}, and its verdict is frozen")
 
 

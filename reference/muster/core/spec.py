@@ -6,8 +6,8 @@ from typing import Any
 FOLDER = Path(__file__).parent.parent / "spec"
 
 
-def grammar_source(name: str) -> str:
-    return (FOLDER / "grammar" / f"{name}.lark").read_text("utf-8")
+def grammar_file(name: str) -> str:
+    return (FOLDER / "grammar" / name).read_text("utf-8")
 
 
 def table_data(name: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def command(files: tuple[Path, ...]) -> None:
             click.echo(f"muster: {visible(str(file))}: {error.strerror}", err=True)
             status = 2
             continue
-        for finding in lint(table):
-            sys.stdout.write(format_finding(file, finding))
+        for problem in lint(table):
+            sys.stdout.write(format_finding(file, problem))
             status = max(status, 1)
     sys.exit(status)

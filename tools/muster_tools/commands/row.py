@@ -13,6 +13,8 @@ from muster.core.registry import tokens
 from muster.core.registry.numbers import parse_pid
 from muster.core.registry.ownership import Process
 from muster.core.registry.row import Status
+from muster.core.registry.table import Table
+from muster.core.registry.wids import require_no_damaged_row
 from muster.runtime.clock import wall_clock
 from muster.runtime.processes import process_with
 from muster.runtime.store import FileStore, LockSettings
@@ -85,7 +87,13 @@ def command() -> None:
 @click.argument("values", metavar="[KEY=VALUE]...", nargs=-1, callback=_values)
 def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
     """Add a RUNNING row, under a wid that has never been used."""
-    FileStore(file, settings).update(lambda table: edits.add_row(table, wid, values, owner, wall_clock()))
+
+    def change(table: Table) -> Table:
+        added = edits.add_row(table, wid, values, owner, wall_clock())
+        require_no_damaged_row(table, wid)
+        return added
+
+    FileStore(file, settings).update(change)
 
 
 @command.command("set")

@@ -29,9 +29,9 @@ def command(file: Path, as_json: bool) -> None:
     sys.stdout.flush()
 
     is_whole = True
-    for finding in lint(table):
-        sys.stderr.write(format_finding(file, finding))
-        is_whole &= finding.requirement != UNREADABLE
+    for problem in lint(table):
+        sys.stderr.write(format_finding(file, problem))
+        is_whole &= problem.requirement != UNREADABLE
     sys.exit(not is_whole)
 
 

@@ -1,13 +1,15 @@
 """`python -m muster_tools.generate [--check]`"""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
+import msgspec
 
-from muster.core import spec
+from muster.core import grammar, spec
 from muster_conformance import profiles
 from muster_tools.generate import blocks, schemas
 
@@ -18,6 +20,8 @@ def derived_files() -> Iterator[tuple[Path, str]]:
     for chapter in sorted(spec.FOLDER.glob("*.md")):
         text = chapter.read_text("utf-8")
         yield chapter, _BLOCK.sub(lambda found: found[1] + blocks.KINDS[found[2]](found[3]), text)
+    expressions = grammar.build_expressions(spec.grammar_file("registry.lark"))
+    yield spec.FOLDER / "grammar/registry.json", json.dumps(msgspec.to_builtins(expressions), indent=2) + "\n"
     for name, text in schemas.documents():
         yield spec.FOLDER / "schema" / name, text
     for profile in profiles.NAMES:

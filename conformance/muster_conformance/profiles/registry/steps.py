@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 
 from muster.core.registry import diagnosis, tokens
+from muster.core.registry.lint import unreadable_lines
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster_conformance.errors import Mismatch
 from muster_conformance.scenes import pattern_checks
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
-from muster_conformance.text import show_bytes
+from muster_conformance.text import show_bytes, show_lines
 
 
 class _SavedRow(msgspec.Struct):
@@ -49,6 +50,8 @@ class CheckTable(Step):
             self._check(scene, data)
         except Mismatch as mismatch:
             mismatch.details["table afterwards"] = show_bytes(data)
+            if unreadable := [f"line {each.line}: {each.message}" for each in unreadable_lines(Table(data))]:
+                mismatch.details["its unreadable lines"] = show_lines(unreadable)
             raise
 
     def _check(self, scene: Scene, data: bytes) -> None:
@@ -64,7 +67,7 @@ class CheckTable(Step):
             raise Mismatch(f"this line was lost or changed: {show_bytes(next(iter(missing)))}")
 
         if self.lines is not None:
-            written = sum(not diagnosis.is_blank(line) for line in table.lines())
+            written = sum(not diagnosis.is_blank_line(line) for line in table.lines())
             scene.expect(self.lines, written, "the number of lines")
 
 

@@ -8,7 +8,7 @@ from muster.core.dispatcher.settings import Settings
 from muster.core.edits import only_row
 from muster.core.engine.verdicts import Owner
 from muster.core.refusal import Code, Refusal
-from muster.core.registry.ownership import has_no_owner, whose
+from muster.core.registry.ownership import describe_owner, has_no_owner
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 
@@ -45,7 +45,7 @@ def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: s
     if session and session == caller:
         raise Refusal(Code.FORBIDDEN, "a session cannot delete itself")
     if row and owner == "other" and not has_no_owner(row):
-        raise Refusal(Code.FORBIDDEN, f"{row.wid!r} {whose(row)}, and its owner is not proved dead")
+        raise Refusal(Code.FORBIDDEN, f"{row.wid!r} {describe_owner(row)}, and its owner is not proved dead")
     if not (settings.delete_any_session or (row and domain_of(row) == caller)):
         raise Refusal(Code.FORBIDDEN, "that is not one of the caller's workers, and deleteAnySession is off")
 

@@ -5,19 +5,21 @@ from typing import Any
 
 import msgspec
 
+from muster.core import grammar
 from muster.core.frames.envelope import Message, validate
 from muster.core.refusal import Code, Refusal
 
-DEFAULT_LIMIT = 1 << 20
+DEFAULT_LIMIT = 1 << 20  # FRM-18
 MAX_DEPTH = 64
 MAX_NUMBER = 2**53 - 1
-HEADER = struct.Struct(">I")
+HEADER = struct.Struct(">I")  # the length of the body in bytes (FRM-1)
+_LONGEST_EXPLAINED = 1 << 14  # lark reads under a megabyte a second, and a decoder must not be held up
 
 _decode = msgspec.json.Decoder(Message).decode
 
 
 def encode(message: Any, limit: int = DEFAULT_LIMIT) -> bytes:
-    """The frame for a message, which is given as plain data."""
+    """Makes the frame for a message that is given as plain data, if a decoder would take it (FRM-12)."""
     _check_limit(limit)
     body = to_json(message)
     validate(message)
@@ -27,7 +29,7 @@ def encode(message: Any, limit: int = DEFAULT_LIMIT) -> bytes:
 
 
 def to_json(value: Any) -> bytes:
-    """Compact JSON that every language reads alike."""
+    """Writes compact JSON (FRM-13), and refuses what not every language would read alike (FRM-19)."""
     if not is_portable(value):
         raise Refusal(Code.UNENCODABLE, f"only JSON data can be sent, {MAX_DEPTH} deep, and numbers up to {MAX_NUMBER}")
     try:
@@ -37,6 +39,7 @@ def to_json(value: Any) -> bytes:
 
 
 def is_portable(value: Any, depth: int = MAX_DEPTH) -> bool:
+    """Tells whether a value is JSON data within the bounds of FRM-10."""
     if value is None or isinstance(value, str):
         return True
     if isinstance(value, int | float):
@@ -47,7 +50,7 @@ def is_portable(value: Any, depth: int = MAX_DEPTH) -> bool:
 
 
 class Decoder:
-    """Is fed a stream in chunks of any size. Once `failure` is set, the stream is over and nothing more is read."""
+    """Reads a stream in chunks of any size (FRM-2). Once `failure` is set, nothing more is read (FRM-7)."""
 
     def __init__(self, limit: int = DEFAULT_LIMIT) -> None:
         _check_limit(limit)
@@ -57,7 +60,7 @@ class Decoder:
         self._needed = HEADER.size
 
     def feed(self, chunk: bytes) -> list[Message]:
-        """The messages that this chunk completes, up to the first bad frame."""
+        """Returns the messages that this chunk completes, up to the first bad frame."""
         messages: list[Message] = []
         if self.failure is None:
             self._unread += chunk
@@ -66,7 +69,7 @@ class Decoder:
         return messages
 
     def end(self) -> Refusal:
-        """Takes note that the stream has ended, and says how."""
+        """Takes note that the stream has ended, and says how (FRM-5). Half a header is truncation too (FRM-6)."""
         if self._unread:
             self.failure = self.failure or Refusal(Code.TRUNCATED, "the connection was closed in the middle of a frame")
         self.failure = self.failure or Refusal(Code.CLOSED, "the connection was closed")
@@ -78,7 +81,7 @@ class Decoder:
         self._needed = HEADER.size
         while (body := start + 4) <= size:
             (length,) = read_header(data, start)
-            if length > limit:
+            if length > limit:  # FRM-3
                 self.failure = _too_long(length, limit)
                 break
             if (end := body + length) > size:
@@ -86,7 +89,7 @@ class Decoder:
                 break
             try:
                 messages.append(_decode(data[body:end]))
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError):  # no body may crash the decoder (FRM-10)
                 self.failure = _diagnose(data[body:end])
                 break
             start = end
@@ -94,18 +97,27 @@ class Decoder:
 
 
 def _diagnose(body: memoryview) -> Refusal:
-    """The one-pass decoder stops at the first thing it dislikes, so the layers are told apart here."""
+    """Tells a body that is not JSON (FRM-8, FRM-9) from one that is no message. Decoding checks both at once."""
     try:
         validate(msgspec.json.decode(body))
     except (ValueError, RecursionError) as error:
-        return Refusal(Code.INVALID_JSON, f"the frame is not UTF-8 JSON: {error!s:.200}")
+        return Refusal(Code.INVALID_JSON, f"the frame is not UTF-8 JSON: {why_not_json(bytes(body)) or error!s:.200}")
     except Refusal as refusal:
         return refusal
     return Refusal(Code.INVALID_MESSAGE, "the message has a key twice")
 
 
+def why_not_json(body: bytes) -> str | None:
+    """Says where a short body leaves the grammar, and what could have stood there, if it does."""
+    text = body.decode(errors="replace")
+    if len(body) > _LONGEST_EXPLAINED or not (mistake := grammar.first_mistake("frame", "body", text)):
+        return None
+    found = ascii(text[mistake.offset :][:20]) if mistake.offset < len(text) else "the end"
+    return f"at character {mistake.offset + 1}, expected {' or '.join(mistake.expected)}, got {found}"
+
+
 def _check_limit(limit: int) -> None:
-    if not 0 <= limit <= 0xFFFFFFFF:
+    if not 0 <= limit <= 0xFFFFFFFF:  # FRM-4
         raise Refusal(Code.BAD_LIMIT, f"the limit {limit} does not fit an unsigned 32-bit length")
 
 

@@ -1,4 +1,7 @@
-"""The messages that pass between a supervisor and a worker. Property tests hold them to spec/grammar/frame.lark."""
+"""The messages that pass between a supervisor and a worker.
+
+Each class is one type of FRM-17. Tests hold them to spec/grammar/frame.lark, type by type and key by key.
+"""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -55,6 +58,8 @@ class Error(Closed):
 
 
 class Envelope(Closed, tag_field="type"):
+    """The six keys of every message (FRM-14). The class itself stands for `type`."""
+
     version: Literal[1]
     worker_id: Id
     request_id: Id | None
@@ -140,14 +145,14 @@ TYPES: dict[str, type[Message]] = {type_name(kind): kind for kind in get_args(Me
 
 
 def validate(value: Any) -> Message:
-    """The message that a JSON value is. The refusal names the outermost layer that is wrong."""
+    """Gives the message that a JSON value is, or refuses it (FRM-11) for the outermost part that is wrong."""
     if not isinstance(value, dict) or type(value.get("version")) is not int:
         raise Refusal(Code.INVALID_MESSAGE, "a message is an object with an integer version")
-    if value["version"] != VERSION:
+    if value["version"] != VERSION:  # FRM-15
         raise Refusal(Code.WRONG_VERSION, f"the message is not of version {VERSION}")
     if not isinstance(name := value.get("type"), str):
         raise Refusal(Code.INVALID_MESSAGE, "a message has a string as its type")
-    if name not in TYPES:
+    if name not in TYPES:  # FRM-16
         raise Refusal(Code.UNKNOWN_TYPE, f"no message has the type {name[:40]!r}")
     try:
         return msgspec.convert(value, TYPES[name])

@@ -19,18 +19,19 @@ _FOLDED = grammar.pattern("folded")
 # Older engines leave spaces in a brief, and append these keys behind it.
 _APPENDED_KEYS = frozenset({"proc", "state", "ended_at", "fail", "stop", "lease", "claimed", "receipt"})
 
+# The requirement and the message of each problem in one row.
 _Problems = Iterator[tuple[str, str]]
 
 
-class Finding(NamedTuple):
+class Problem(NamedTuple):
     line: int
     requirement: str
     message: str
 
 
-def lint(table: Table) -> Iterator[Finding]:
+def lint(table: Table) -> Iterator[Problem]:
     if foreign := diagnosis.foreign_format(table):
-        yield Finding(1, UNREADABLE, foreign)
+        yield Problem(1, UNREADABLE, foreign)
         return
     first_lines: dict[str, int] = {}
     for number, line, row in table.numbered():
@@ -39,18 +40,18 @@ def lint(table: Table) -> Iterator[Finding]:
             continue
         first = first_lines.setdefault(row.wid, number)
         if first != number:
-            yield Finding(number, "REG-13", f"wid {row.wid!r} already has a row, on line {first}")
+            yield Problem(number, "REG-13", f"wid {row.wid!r} already has a row, on line {first}")
         for requirement, message in _problems(row):
-            yield Finding(number, requirement, message)
+            yield Problem(number, requirement, message)
 
 
-def unreadable_lines(table: Table) -> list[Finding]:
-    return [finding for number, line, row in table.numbered() if not row for finding in _unless_blank(number, line)]
+def unreadable_lines(table: Table) -> list[Problem]:
+    return [problem for number, line, row in table.numbered() if not row for problem in _unless_blank(number, line)]
 
 
-def _unless_blank(number: int, line: bytes) -> Iterator[Finding]:
-    if line and not diagnosis.is_blank(line):
-        yield Finding(number, UNREADABLE, f"not a row: {diagnosis.why_unreadable(line)}")
+def _unless_blank(number: int, line: bytes) -> Iterator[Problem]:
+    if line and not diagnosis.is_blank_line(line):
+        yield Problem(number, UNREADABLE, f"not a row: {diagnosis.why_unreadable(line)}")
 
 
 def _problems(row: Row) -> _Problems:
@@ -71,7 +72,7 @@ def _problems(row: Row) -> _Problems:
     if not extra.isprintable():
         yield from _false_separators(extra, pairs)
     if extra.count(" ") + extra.count("\t") >= len(pairs):
-        yield from _leaks(extra)
+        yield from _tokens_in_text(extra)
 
 
 def _values(values: dict[str, str]) -> _Problems:
@@ -99,7 +100,7 @@ def _conflicts(pairs: list[tuple[str, str]], first: dict[str, str]) -> _Problems
 
 
 def _false_separators(extra: str, pairs: list[tuple[str, str]]) -> _Problems:
-    """Characters that look like a space, or like nothing, but are part of a token."""
+    """Finds characters that look like a space, or like nothing, but are part of a token."""
     if diagnosis.hides_rows(extra):
         yield "REG-1", "more rows follow a CR on this line, and only LF ends a line"
         return
@@ -110,8 +111,8 @@ def _false_separators(extra: str, pairs: list[tuple[str, str]]) -> _Problems:
             yield "REG-16", f"the token {key[:40]!r} holds {character}, which does not separate words"
 
 
-def _leaks(extra: str) -> _Problems:
-    """A token with prose on its far side, or deep in a brief, was probably written as text."""
+def _tokens_in_text(extra: str) -> _Problems:
+    """Finds tokens that were probably written as text: those with prose on their far side, or deep in a brief."""
     words = _WORD.findall(extra)
     in_text = in_brief = after_prose = False
     for word, following in zip(words, [*words[1:], "="], strict=False):

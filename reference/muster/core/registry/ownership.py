@@ -9,7 +9,7 @@ from muster.core.registry.table import Table
 
 
 class Process(msgspec.Struct, frozen=True):
-    """`inst` tells apart processes that have had the same pid. It begins `<pid>:`, or is empty."""
+    """A process. `inst` tells apart those that have had the same pid (LCK-20); it begins `<pid>:`, or is empty."""
 
     pid: int
     inst: str = ""
@@ -19,7 +19,7 @@ class Process(msgspec.Struct, frozen=True):
 
 
 def owner_of(row: Row) -> Process | None:
-    """The process to probe for this row, or None if that is unknown."""
+    """Gives the one process that all `proc` tokens name (REG-25), or else all `pid` tokens (REG-26), if any."""
     procs = row.values("proc")
     claims = set(procs if any(procs) else row.values("pid"))
     pid = parse_pid(claims.pop()) if len(claims) == 1 else None
@@ -27,23 +27,27 @@ def owner_of(row: Row) -> Process | None:
 
 
 def has_no_owner(row: Row) -> bool:
-    """True if the row claims no owner at all, as opposed to one that cannot be read or that quotes may hide."""
+    """Tells whether the row claims no owner at all, as opposed to one that cannot be read or that quotes may hide."""
     claims = row.values("proc") + row.values("pid")
     return set(claims) <= {"", "-"} and not is_quoted(row.extra)
 
 
-def whose(row: Row) -> str:
-    """For a refusal, after the wid."""
+def describe_owner(row: Row) -> str:
+    """Says who owns a row, in words that follow its wid, such as "belongs to process 7"."""
     if owner := owner_of(row):
         return f"belongs to process {owner.pid}"
-    return "names no readable owner" + " (its fourth column is in quotes; remove them)" * is_quoted(row.extra)
+    if is_quoted(row.extra):
+        return "names no readable owner (its fourth column is in quotes; remove them)"
+    return "names no readable owner"
 
 
 def is_own(row: Row, me: Process) -> bool:
+    """Tells whether `proc` names this process, and `inst` no other with its pid (REG-27)."""
     return set(row.values("proc")) == {str(me.pid)} and (not me.inst or _inst(row, me.pid) in ("", me.inst))
 
 
 def own_rows(table: Table, me: Process) -> list[Row]:
+    """Lists the rows that a process sees (REG-27)."""
     return [row for row in table.rows_mentioning(f"proc={me.pid}") if is_own(row, me)]
 
 

@@ -25,7 +25,7 @@ class Revision(msgspec.Struct, frozen=True):
 
 
 def claim(row: Row, me: Process, now: int) -> Row:
-    """The row, taken over from its dead owner."""
+    """Takes a row over from its dead owner (ENG-46)."""
     mark = f"{me.pid}@{now // 1000}"
     return with_tokens(row, {**me.tokens(), "lease": mark, "claimed": mark})
 
@@ -62,14 +62,14 @@ def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:
     if len(wids) <= _FEW:
         return {wid: table.rows_of(wid) for wid in wids}
     rows: dict[str, list[Row]] = {}
-    for row in table.rows:
+    for row in table.each_row():
         if row.wid in wids:
             rows.setdefault(row.wid, []).append(row)
     return rows
 
 
 def _current(rows: list[Row], judged: Row) -> Row:
-    """The row as it is now, if that is still the attempt that was judged. Bookkeeping tokens may differ."""
+    """Gives the row as it is now, if that is still the attempt that was judged (ENG-39). Other tokens may differ."""
     current = only_row(judged.wid, rows)
     if current == judged or _attempt(current) == _attempt(judged):
         return current

@@ -10,11 +10,12 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def format_stamp(instant: int) -> str:
+    """Writes an instant in UTC, rounded down to a second (REG-21)."""
     return f"{datetime.fromtimestamp(instant // 1000, UTC):%Y-%m-%d_%H:%M:%S}Z"
 
 
 def parse_stamp(text: str, zone: tzinfo = UTC) -> int | None:
-    """The instant that `text` names, or None. `zone` applies to a stamp without `Z`."""
+    """Reads the instant that a stamp names (REG-21), or gives None if it names no real time (REG-23)."""
     found = _STAMP.fullmatch(text)
     if not found:
         return None
@@ -24,12 +25,13 @@ def parse_stamp(text: str, zone: tzinfo = UTC) -> int | None:
         return None
     if found["UTC"] or zone is UTC:
         return (wall_clock - _EPOCH) // _MILLISECOND
-    # Where the clocks change, one stamp has two readings. The later one never shortens a grace period.
+    # REG-22: a stamp without `Z` is in the zone. Where the clocks change it has two readings, and the later one never
+    # shortens a grace period.
     return 1000 * int(max(wall_clock.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)))
 
 
 def has_aged(stamp: str, now: int, limit_ms: int, zone: tzinfo = UTC) -> bool | None:
-    """Whether `limit_ms` have passed since `stamp`. None if it is unreadable or lies in the future."""
+    """Tells whether a stamp's age has reached the limit, or None if it is unreadable or in the future (REG-24)."""
     instant = parse_stamp(stamp, zone)
     if instant is None or instant > now:
         return None

@@ -14,7 +14,8 @@ class Summary(msgspec.Struct, frozen=True):
 
 
 def summarise(rows: list[Row]) -> Summary:
-    running = Status.RUNNING
+    """Counts the rows by status, and the RUNNING ones by state (REG-28)."""
+    running = Status.RUNNING  # an enum's member is slow to look up
     statuses = Counter([row.status for row in rows])
     states = Counter([row.get("state") for row in rows if row.status is running])
     known = {state: states[state] for state in ("idle", "in-turn")}

@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import lark
-
-from muster.core import spec
+from muster.core import grammar
 from muster.core.frames import envelope
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.sentences import Sentences
@@ -30,7 +28,7 @@ def cuts(draw: Draw) -> list[int]:
     return [1 + each.below(each.pick([8, 700])) for each in draw.several(0, 6)]
 
 
-GRAMMAR = lark.Lark(spec.grammar_source("frame"), start=["body", "message", "up", "down"], parser="lalr")
+GRAMMAR = grammar.parser("frame", "body", "message", "up", "down")
 _SENTENCES = Sentences(
     GRAMMAR,
     {

@@ -16,6 +16,7 @@ from muster.core.registry.ownership import Process
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster.core.registry.text import fold
+from muster.core.registry.wids import clash
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import NOW, PATH, Action, Model
 from muster_conformance.profiles.registry.fuzz import inputs
@@ -79,7 +80,7 @@ class Changes(Model):
         wid = draw.pick(["", "W\t1", "W1\n"]) if draw.chance(0.2) else draw.pick(_WIDS)
         pid, values = _writer(draw), inputs.values(draw)
         others = set(self._table.occupied_wids()) - {wid}
-        if wid in _WIDS and any(other.lower().partition("-")[0] == wid.lower() for other in others):
+        if wid in _WIDS and any(clash(wid, other) for other in others):
             return  # a port may refuse a wid that clashes, or accept it (REG-30)
         add = Add(path=PATH, pid=pid, now=NOW, wid=wid, tokens=literals(values))
         if self._change(add, "REG-30", lambda table: edits.add_row(table, wid, values, Process(pid), NOW)):
@@ -161,7 +162,7 @@ class Changes(Model):
             self.do(CheckTable(rows={wid: {"extra": {"$not": text_first}}}), "REG-35", self._features)
         self._touched.add(wid)
 
-        lines = sum(not diagnosis.is_blank(line) for line in self._table.lines())
+        lines = sum(not diagnosis.is_blank_line(line) for line in self._table.lines())
         kept = CheckTable(rows=dict(self._rows), keeps=list(self._untouched_rows()), lines=lines)
         self.do(kept, "REG-43", self._features)
         self.do(CheckFile(expect={"$regex": self._layout()}), "REG-44", self._features)
@@ -176,7 +177,7 @@ class Changes(Model):
 
     def _untouched_rows(self) -> Iterator[str]:
         for raw, changed in self._raw_lines(self._reading.table):
-            if not changed and not diagnosis.is_blank(raw.removesuffix(b"\r").removeprefix(BOM_UTF8)):
+            if not changed and not diagnosis.is_blank_line(raw.removesuffix(b"\r").removeprefix(BOM_UTF8)):
                 yield literal(raw)
 
     def _layout(self) -> str:

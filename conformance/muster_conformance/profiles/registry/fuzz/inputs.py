@@ -2,9 +2,7 @@
 
 from codecs import BOM_UTF8
 
-import lark
-
-from muster.core import spec
+from muster.core import grammar
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.sentences import Sentences
 from muster_conformance.scenes.scene import CONSTANTS
@@ -127,7 +125,7 @@ def _word(draw: Draw) -> str:
 
 
 _SENTENCES: Sentences = Sentences(
-    lark.Lark(spec.grammar_source("registry"), parser="lalr", start=["row", "extra"]),
+    grammar.parser("registry", "row", "extra"),
     {
         "WID": lambda draw: draw.pick(_WIDS),
         "STARTED_AT": lambda draw: draw.pick(_STAMPS),

@@ -12,9 +12,10 @@ from typing import Any
 
 from muster.core import grammar
 from muster.core.registry import diagnosis, tokens
+from muster.core.registry.lines import is_utf8
 from muster.core.registry.numbers import parse_count, parse_pid
 from muster.core.registry.ownership import Process, own_rows, owner_of
-from muster.core.registry.row import Row, is_utf8
+from muster.core.registry.row import Row
 from muster.core.registry.summary import summarise
 from muster.core.registry.table import Table
 from muster_conformance.fuzz.draw import Draw
@@ -114,7 +115,7 @@ class Reading:
         if max(Counter(row.wid for row in self.table.rows).values(), default=0) > 1:
             yield "REG-13"
         for line, row in self.lines:
-            yield from ["REG-5"] if diagnosis.is_blank(line) else _features_of_line(line, row)
+            yield from ["REG-5"] if diagnosis.is_blank_line(line) else _features_of_line(line, row)
 
 
 def _features_of_line(line: bytes, row: Row | None) -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from random import Random
 
-from muster.core.registry.diagnosis import is_blank
+from muster.core.registry.diagnosis import is_blank_line
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading
@@ -27,6 +27,6 @@ def _expected(reading: Reading) -> dict[str, object]:
     return {
         "format": 1,
         "rows": [row.as_json() for row in reading.table.rows],
-        "unreadable": [number for number, line, row in reading.table.numbered() if not row and not is_blank(line)],
+        "unreadable": [number for number, line, row in reading.table.numbered() if not row and not is_blank_line(line)],
         "relies_on": sorted(reading.features, key=lambda name: int(name.partition("-")[2])),
     }
