@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: check test ports lint generate mutants signatures mutation bench
+.PHONY: check test ports lint generate mutants signatures mutation bench soak
 
 check: .venv/installed  ## Run the conformance suite on the reference
 	$(BIN)/muster check --strict --allow-incomplete -j 2
@@ -32,6 +32,9 @@ signatures: .venv/installed  ## Measure which cases each planted fault fails, by
 mutation: .venv/installed  ## Score the cases against mechanical mutants of the core; this is slow
 	$(BIN)/pip install --quiet --editable '.[mutation]'
 	$(BIN)/python tools/bench/mutation/score.py --per-site 2
+
+soak: .venv/installed  ## Run three servers through 300 spawns and many mishaps, five times; this is slow
+	for seed in 1 2 3 4 5; do MUSTER_SOAK=$$seed $(BIN)/pytest -s tools/tests/test_soak.py || exit 1; done
 
 bench: .venv/installed  ## Measure speed beside the baselines
 	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'

@@ -183,22 +183,20 @@ def test_the_server(figure, serve):
 
     def work():
         for size, code in (MIB, None), (MIB + 1, "too-large"), (400 * MIB, "too-large"):
-            body = {"wid": "W", "brief": "true", "note": ""}
-            body["note"] = "x" * (size - len(json.dumps(body)))
+            body = {"wid": "W", "brief": "true", "title": ""}
+            body["title"] = " " * (size - len(json.dumps(body)))
             assert server.ask("/spawn", **body).get("code") == code
-        assert "_DONE" in outcome("A", "yes | head -c 1000000")
-        assert "over-1,000,000-bytes-on-stdout" in outcome("B", "yes | head -c 1000001")
-        assert "_DONE" in outcome("C", "yes | head -c 16000000 >&2")
-        assert "over-16,000,000-bytes-on-stderr" in outcome("D", "yes >&2")
+        assert "_DONE" in outcome("A", f"yes | head -c {2 * MIB}")
+        assert "left out" not in server.report("A")
+        assert "_DONE" in outcome("B", f"yes | head -c {2 * MIB + 1}")
+        assert "[1 bytes are left out" in server.report("B")
+        assert "_DONE" in outcome("C", f"yes | head -c {1024 * MIB}; yes | head -c {1024 * MIB} >&2")
 
         server.ask("/spawn", wid="E", brief="sleep 300")
         server.until("/output?wid=E", lambda answer: answer["text"])
         assert [server.ask("/message", wid="E", text="x" * 1_000_000)["ok"] for _ in range(101)].index(False) == 100
         server.ask("/delete", wid="E")
 
-        for _ in range(3):
-            server.ask("/message", wid="C", text="yes | head -c 16000000 >&2")
-        server.until("/output?wid=C&offset=99999999", lambda answer: not answer["busy"])
         log = server.base / "sessions" / server.row("C").get("sess") / "output.log"
         assert 32 * MIB <= log.stat().st_size < 33 * MIB
         return f"{psutil.Process(server.process.pid).memory_info().rss // MIB:>10} MiB afterwards, within 384 MiB"

@@ -106,7 +106,10 @@ class Server:
         waiting = [wid for wid in self._dispatcher.spawned if wid not in lost]
         return [
             *(f"the result of {wid} is lost, as its report could not be written" for wid in lost),
-            *(f"the row of {wid} has no verdict, which the next server on this folder will give" for wid in waiting),
+            *(
+                f"the row of {wid} has no verdict; once the table is in order, start a server to give it"
+                for wid in waiting
+            ),
         ]
 
     async def _keep_up(self, announce_again: Callable[[], None]) -> None:
