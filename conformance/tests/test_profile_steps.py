@@ -36,6 +36,18 @@ def load(tmp_path):
         ("frames.write", {"refused": ["too-long"], "compact": True}, "`compact` would be ignored"),
         ("frames.write", {"expect": {"date": None}}, "no field 'date'"),
         ("frames.sent", {"data": "", "expect": [{"sequence": None}]}, "no field 'sequence'"),
+        ("supervisor.stage", {"times": {"stage": 20}}, "'stage' is not one of"),
+        ("supervisor.cue", {"act": "crash", "status": 3}, "`status` would be ignored"),
+        ("supervisor.send", {"stream": [{"mesage": {}}]}, "mesage"),
+        ("supervisor.hear", {"expect": [{"kind": None}]}, "no field 'kind'"),
+        ("supervisor.until", {"states": ["Idle"]}, "'Idle' is not one of"),
+        ("supervisor.until", {"expect": {"ended": [{"reply": None}]}}, "no field 'reply'"),
+        ("supervisor.process", {"expect": {"state": "gone"}}, "no field 'state'"),
+        ("supervisor.process", {"expect": {"record": {"secret": None}}}, "no field 'secret'"),
+        ("supervisor.process", {"expect": {"$not": {"status": "alive"}}}, "not' is not one of"),
+        ("supervisor.pause", {"ms": 1, "state": "BUSY"}, "'BUSY' is not one of"),
+        ("supervisor.pause", {"ms": 1, "state": "IDLE", "steps": [{"do": "sned"}]}, r"steps\[0\]: 'sned'"),
+        ("supervisor.leaks", {"steps": [{"do": "supervisor.until", "expect": {"stat": None}}]}, "no field 'stat'"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(load, do, fields, complaint):

@@ -75,7 +75,11 @@ def _item_of(shape: inspect.Type) -> inspect.Type:
 def _field_of(shape: inspect.Type, key: str, where: str) -> inspect.Type:
     if isinstance(shape, inspect.DictType):
         return shape.value_type
-    if not isinstance(shape, inspect.StructType) or getattr(shape.cls, "has_more_fields", False) or "${" in key:
+    if (
+        not isinstance(shape, inspect.StructType | inspect.NamedTupleType)
+        or getattr(shape.cls, "has_more_fields", False)
+        or "${" in key
+    ):
         return _ANYTHING
     fields = {field.encode_name: field.type for field in shape.fields}
     if key not in fields:

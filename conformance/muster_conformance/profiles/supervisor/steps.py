@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -12,24 +13,41 @@ import msgspec
 import psutil
 
 from muster.core.frames.codec import to_json
+from muster.core.supervisor.handle import State
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch, Skip
-from muster_conformance.profiles.frames.pieces import Piece, show_frame
+from muster_conformance.profiles.frames.pieces import Envelope, Piece, check_stream, show_frame
+from muster_conformance.profiles.supervisor.messages import Standing
 from muster_conformance.profiles.supervisor.stage import Stage
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scenes import patterns, templates
 from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, parse_step, step
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually, off_the_record
 from muster_conformance.steps.requests import save_variables
 from muster_conformance.text import show_value
 
 NEVER_MS = 3_600_000
 _FINAL = ["STOPPED", "FAILED"]
+_NEVER = {"start_ms": NEVER_MS, "heartbeat_ms": NEVER_MS, "lost_ms": 3 * NEVER_MS, "stage_ms": NEVER_MS}
 
 
 def _do(scene: Scene, name: str, **fields: Any) -> None:
     parse_step({"do": name, **fields}).run(scene)
+
+
+def _check_names(field: str, given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := set(given).difference(known):
+        raise ValueError(f"{field}: {min(unknown)!r} is not one of {', '.join(known)}")
+
+
+def _check_steps(steps: list[dict[str, Any]]) -> None:
+    for index, raw in enumerate(steps):
+        try:
+            parse_step(raw).validate(raw.keys())
+        except ValueError as error:
+            raise ValueError(f"steps[{index}]: {error}") from None
 
 
 @step("supervisor.stage")
@@ -39,10 +57,12 @@ class SetStage(Step):
     times: dict[str, int | None] = {}
     manual: bool = False
 
+    def validate(self, given: Set[str]) -> None:
+        _check_names("times", self.times, _NEVER)
+
     def run(self, scene: Scene) -> None:
-        never = {"start_ms": NEVER_MS, "heartbeat_ms": NEVER_MS, "lost_ms": 3 * NEVER_MS, "stage_ms": NEVER_MS}
         folder = str(scene.part(Stage).folder)
-        scene.request("supervisor.open", {"folder": folder, "manual": self.manual, **never, **self.times})
+        scene.request("supervisor.open", {"folder": folder, "manual": self.manual, **_NEVER, **self.times})
 
 
 class OnWorker(Step, kw_only=True):
@@ -171,6 +191,10 @@ class Cue(OnWorker, kw_only=True):
     act: Literal["connect", "close", "stop_reading", "exit", "crash", "ignore_term", "fork", "escape", "daemon"]
     status: int = 0
 
+    def validate(self, given: Set[str]) -> None:
+        if self.status and self.act != "exit":
+            refuse_beside(given, "act", "status")
+
     def run(self, scene: Scene) -> None:
         stage, worker = scene.part(Stage), self.worker
         actor = stage.actor(worker)
@@ -199,6 +223,10 @@ class Pause(Step):
     state: str
     steps: list[dict[str, Any]] = []
 
+    def validate(self, given: Set[str]) -> None:
+        _check_names("state", [self.state], State)
+        _check_steps(self.steps)
+
     def run(self, scene: Scene) -> None:
         adapter = scene.adapters[MAIN]
         if scene.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
@@ -221,6 +249,9 @@ class Send(OnWorker, kw_only=True):
 
     stream: list[Any]
     exit: int | None = None
+
+    def validate(self, given: Set[str]) -> None:
+        check_stream(self.stream)
 
     def run(self, scene: Scene) -> None:
         worker, wire = self.worker, scene.part(Stage).wire(self.worker)
@@ -248,6 +279,9 @@ class Hear(OnWorker, kw_only=True):
     save: dict[str, str] = {}
     heartbeats: int = 0
     closed: bool = False
+
+    def expected_shape(self) -> Any:
+        return list[Envelope]
 
     def run(self, scene: Scene) -> None:
         worker, wire = self.worker, scene.part(Stage).wire(self.worker)
@@ -279,6 +313,13 @@ class Until(OnWorker, kw_only=True):
     expect: Any = {}
     save: dict[str, str] = {}
 
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        _check_names("states", self.states, State)
+
+    def expected_shape(self) -> Any:
+        return Standing
+
     def run(self, scene: Scene) -> None:
         args, wanted = {"worker": self.worker}, [*self.states, *_FINAL]
         with off_the_record(scene):
@@ -290,12 +331,35 @@ class Until(OnWorker, kw_only=True):
         _do(scene, "supervisor.status", args=args, expect=self.expect, save=self.save)
 
 
+class _Facts(msgspec.Struct):
+    """What `expect` sees of a process."""
+
+    status: str
+    terms: int
+    own_group: bool
+    record: Startup
+    private_socket: bool
+    socket_exists: bool
+    holds_descriptor: bool | None
+    token_in_arguments: bool
+    token_in_environment: bool
+    token_in_socket_path: bool
+    token_in_log: bool
+
+
 @step("supervisor.process")
 class CheckProcess(OnWorker, kw_only=True):
     """Matches what the system knows of a worker or a tool, at once, or if `soon`, within the usual time."""
 
     expect: dict[str, Any]
     soon: bool = False
+
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        _check_names("expect", self.expect, _Facts.__struct_fields__)  # facts are gathered by name: no operator
+
+    def expected_shape(self) -> Any:
+        return _Facts
 
     def run(self, scene: Scene) -> None:
         stage, worker = scene.part(Stage), self.worker
@@ -330,6 +394,9 @@ class CheckLeaks(Step):
 
     steps: list[dict[str, Any]]
     times: int = 6
+
+    def validate(self, given: Set[str]) -> None:
+        _check_steps(self.steps)
 
     def run(self, scene: Scene) -> None:
         port, folder = psutil.Process(scene.variables["main.pid"]), scene.part(Stage).folder

@@ -76,7 +76,7 @@ class _Model(Draft):
     def wait(self) -> None:
         self._run("wait")
         self.do("supervisor.run", "SUP-2", args={"text": "too soon"}, refused=["wrong-state"])
-        self.do("supervisor.cancel", "SUP-17", args={"request_id": "never-used"}, refused=["stale"])
+        self.do("supervisor.cancel", "SUP-17", args={"request_id": "never-used"}, refused=["stale", "wrong-state"])
         self._cancel()
 
     def shutdown(self) -> None:

@@ -208,7 +208,7 @@ class Model(Draft):
         try:
             decide()
         except Refusal as refusal:
-            codes = [refusal.code] if refusal.code == "stale" or name == "run" else ["wrong-state", "stale"]
+            codes = [refusal.code] if name == "run" else ["wrong-state", "stale"]
             self._request(name, rule if refusal.code == "stale" else "SUP-1", args, refused=codes)
             self._hear("SUP-1")
             return False
@@ -239,13 +239,16 @@ class Model(Draft):
         self.do("settle")
         self._request("status", rule, {}, expect={"state": {"$any": ["STOPPING", "STOPPED", "FAILED"]}})
         self.do("supervisor.advance", args={"ms": 2 * _STAGE_MS + _TICK_MS})
-        self._finish(rule, -9, {"reason": {"$any": [failure.code, *others]}} if others else {})
+        self._finish(rule, -9, {}, *others)
 
-    def _finish(self, rule: str, returncode: int, expect: dict[str, Any]) -> None:
+    def _finish(self, rule: str, returncode: int, expect: dict[str, Any], *other_reasons: Code) -> None:
         self._handle.reap(returncode)
-        failure = self._handle.failure
-        reason = failure and {"$any": failure.code.replace("exited", "exited closed").split()}
-        self._on_worker("until", rule, expect=self._standing() | {"reason": reason} | expect)
+        self._on_worker("until", rule, expect=self._standing() | expect)
+        if failure := self._handle.failure:
+            reasons = [*failure.code.replace("exited", "exited closed").split(), *other_reasons]
+            self._request("status", "SUP-39", {}, expect={"reason": {"$any": reasons}})
+        else:
+            self._request("status", "SUP-25", {}, expect={"reason": None})
         self._examine("SUP-27", status="gone", socket_exists=False)
         if self._has_tool:
             self.do(
