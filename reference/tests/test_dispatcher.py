@@ -20,6 +20,7 @@ from muster.core.dispatcher import api
 from muster.core.dispatcher.messages import Answer, Delete, Spawn, Target
 from muster.core.dispatcher.sessions import Preset, Session
 from muster.core.dispatcher.settings import read_settings
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Refusal
 from muster.core.registry.stamps import parse_stamp
 from muster.runtime.dispatcher import Dispatcher, Wording, connections, http, sidecars
@@ -365,13 +366,13 @@ def test_real_answers_fit_the_openapi_description_and_added_routes_are_guarded(r
             for path, methods in document["paths"].items():
                 [(method, operation)] = methods.items()
                 body = bodies.get(path, {"wid": "W1"}) if method == "post" else None
-                answer = await client.request(method, f"{path}?wid=W1", json=body, headers={api.TOKEN_HEADER: "t"})
+                answer = await client.request(method, f"{path}?wid=W1", json=body, headers={TOKEN_HEADER: "t"})
                 check(await answer.json(), operation["responses"][str(answer.status)])
                 if body:
                     check(body, operation["requestBody"])
             refused = await client.get("/mine")
             check(await refused.json(), document["components"]["responses"]["Failure"])
-            return refused.status, (await client.get("/mine", headers={api.TOKEN_HEADER: "t"})).status
+            return refused.status, (await client.get("/mine", headers={TOKEN_HEADER: "t"})).status
 
     assert run(scenario()) == (401, 200)
 
@@ -421,7 +422,7 @@ def test_head_is_answered_as_get_is_and_a_401_names_the_header(run, dispatcher):
 
     health, refused = run(scenario())
     assert (health.status, refused.status) == (200, 401)
-    assert api.TOKEN_HEADER in refused.headers["WWW-Authenticate"]
+    assert TOKEN_HEADER in refused.headers["WWW-Authenticate"]
 
 
 def test_a_silent_client_is_dropped_and_one_that_waits_for_its_answer_is_not(run, dispatcher, host, monkeypatch):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from muster.core.engine.rounds import RECOVERY_SWITCH
+from muster.core.legacy import RECOVERY_SWITCH
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
 from muster.runtime.engine import Engine, Message, Session, Tools, Watchdog

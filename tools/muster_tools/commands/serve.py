@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from muster.core.dispatcher.api import TOKEN_HEADER
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.registry.diagnosis import foreign_format
 from muster.runtime.logs import one_line
 from muster.runtime.server import access

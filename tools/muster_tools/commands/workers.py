@@ -11,7 +11,8 @@ from urllib.parse import urlencode, urlsplit
 
 import click
 
-from muster.core.dispatcher.api import TOKEN_HEADER, Route
+from muster.core.dispatcher.api import Route
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import owner_of
 from muster.runtime.server import access, routes

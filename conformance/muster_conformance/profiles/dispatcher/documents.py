@@ -9,6 +9,7 @@ import msgspec
 from muster.core.dispatcher import api
 from muster.core.dispatcher.messages import Failure
 from muster.core.dispatcher.settings import Settings
+from muster.core.legacy import TOKEN_HEADER
 
 _REFERENCE = "#/components/schemas/{name}"
 
@@ -30,7 +31,7 @@ def documents() -> Iterator[tuple[str, str]]:
         "security": [{"token": []}],
         "paths": {route.path: {route.method.lower(): _operation(route)} for route in api.ROUTES},
         "components": {
-            "securitySchemes": {"token": {"type": "apiKey", "in": "header", "name": api.TOKEN_HEADER}},
+            "securitySchemes": {"token": {"type": "apiKey", "in": "header", "name": TOKEN_HEADER}},
             "responses": {"Failure": {"description": "DSP-51 gives the status of each cause.", **_content(Failure)}},
             "schemas": schemas,
         },

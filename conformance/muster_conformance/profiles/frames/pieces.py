@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from muster.core.frames.codec import HEADER
+from muster.core.frames.codec import HEADER, why_not_json
 from muster_conformance.errors import Mismatch
 from muster_conformance.scenes.pattern_checks import is_variable
 from muster_conformance.steps.base import refuse_beside
@@ -107,7 +107,8 @@ def value_of(body: bytes) -> Any:
     try:
         return msgspec.json.decode(body)
     except (ValueError, RecursionError):
-        raise Mismatch(f"this body is not UTF-8 JSON: {show_body(body)}") from None
+        details = {"where": visible(where)} if (where := why_not_json(body)) else {}
+        raise Mismatch(f"this body is not UTF-8 JSON: {show_body(body)}", details) from None
 
 
 def show_body(body: bytes) -> str:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from muster.core.dispatcher import messages as m
 from muster.core.dispatcher.settings import Settings
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Code, Refusal
 
-TOKEN_HEADER = "x-celes-center-token"
 MAX_BODY_BYTES = 1 << 20
 
 _LOOPBACK_NAMES = "127.0.0.1", "[::1]", "localhost"

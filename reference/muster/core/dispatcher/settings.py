@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from muster.core.legacy import DEFAULT_MODEL, DEFAULT_PROVIDER, ROUTE_PREFIX
 from muster.core.refusal import Code, Refusal
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -38,10 +39,10 @@ class Settings(_Group, frozen=True):
     """One operation reads one such value from start to end, so a change never catches it halfway."""
 
     worker_base: AbsolutePath
-    route_prefix: Annotated[str, msgspec.Meta(pattern="^(/|$)")] = "/celes-center/worker"
+    route_prefix: Annotated[str, msgspec.Meta(pattern="^(/|$)")] = ROUTE_PREFIX
     token: str = ""
-    default_provider: str = "celestea"
-    default_model: str = "deepseek-v4-flash"
+    default_provider: str = DEFAULT_PROVIDER
+    default_model: str = DEFAULT_MODEL
     default_effort: str = "max"
     watch: Watch = Watch()
     registry_lock: RegistryLock = RegistryLock()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.workers import OWN_RECEIPT, Worker, in_results, report_path
+from muster.core.legacy import FALLBACK_RECEIPT_MARK
 from muster.core.registry.row import Row, Status
 from muster.core.registry.text import fold
 
@@ -29,7 +30,7 @@ def prompt(worker: Worker, settings: Settings) -> str:
 def receipt(row: Row, report: str) -> str:
     outcome = "DONE" if row.status is Status.DONE else "FAILED"
     lines = [
-        "（自动兜底回执 · celes-worker-spawn 0.3.3 代发）",
+        FALLBACK_RECEIPT_MARK,
         f"WORKER_{row.wid}_AUTO_{outcome}",
         f"key: {row.wid}:{row.get('retries') or 0}",
         f"report: {report if report.isprintable() else fold(report, joiner=' ')}",

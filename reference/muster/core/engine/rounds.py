@@ -12,6 +12,7 @@ from muster.core.engine.deliverables import NOTHING, Deliverable
 from muster.core.engine.effects import Alert, Change, Save
 from muster.core.engine.engine import EngineMachine
 from muster.core.engine.verdicts import Decision, Owner, SessionState, age_of, judge, retry_of
+from muster.core.legacy import RECOVERY_SWITCH
 from muster.core.lock.liveness import Liveness
 from muster.core.registry.numbers import parse_count
 from muster.core.registry.ownership import Process, owner_of
@@ -23,8 +24,6 @@ from muster.core.registry.table import Table
 INTERVAL_MS = 30_000
 GRACE_MS = 600_000
 MAX_RETRIES = 2
-
-RECOVERY_SWITCH = "CELESTEA_WORKER_RECOVER"
 
 
 class Round:

@@ -97,7 +97,7 @@ class Decoder:
 
 
 def _diagnose(body: memoryview) -> Refusal:
-    """Tells a body that is not JSON (FRM-8, FRM-9) from one that is no message. Decoding checks both at once."""
+    """Tells a body that is not JSON (FRM-8, FRM-9) from one that is no message, as their codes differ (FRM-23)."""
     try:
         validate(msgspec.json.decode(body))
     except (ValueError, RecursionError) as error:

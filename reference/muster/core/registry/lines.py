@@ -11,7 +11,8 @@ from muster.core.registry.row import ROW, ParsedRow, Row, Status
 
 Page = bytes | memoryview
 
-# REG-7 to REG-10 are the grammar's rule `row`. A line that does not match it costs only itself (REG-6).
+# The grammar's rule `row` has four columns (REG-7), and allows for a missing last tab (REG-8), padding (REG-9) and
+# later tabs (REG-10). A line that does not match it costs only itself (REG-6).
 _ROW_BETWEEN_LFS = re.compile(rf"\n{ROW.pattern}(?=\n)")
 
 

@@ -13,6 +13,7 @@ from aiohttp.http import HttpProcessingError
 
 from muster.core.dispatcher import api
 from muster.core.dispatcher import messages as m
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Code, Refusal
 from muster.runtime.dispatcher.connections import Connections
 from muster.runtime.dispatcher.dispatcher import Dispatcher
@@ -64,7 +65,7 @@ def application(
             if refusal.code == Code.BAD_METHOD:
                 response.headers["Allow"] = ", ".join(routes)
             if refusal.code == Code.BAD_TOKEN:
-                response.headers["WWW-Authenticate"] = f'Token header="{api.TOKEN_HEADER}"'
+                response.headers["WWW-Authenticate"] = f'Token header="{TOKEN_HEADER}"'
             return response
 
     app = web.Application(client_max_size=api.MAX_BODY_BYTES)

@@ -10,6 +10,7 @@ from hypothesis.strategies import SearchStrategy, just, sampled_from
 from muster.core.dispatcher import api
 from muster.core.dispatcher.messages import read_arguments
 from muster.core.dispatcher.settings import read_settings
+from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Refusal
 from muster_conformance.fuzz.choices import action
 from muster_conformance.fuzz.drafts import Draft, runs
@@ -17,7 +18,7 @@ from muster_conformance.fuzz.targets import Example, Setting
 
 _TOKEN = "open-sesame"
 _HEADERS: dict[str, list[Any]] = {
-    api.TOKEN_HEADER: [None, "", _TOKEN[:-1], _TOKEN + "!", _TOKEN.upper()],
+    TOKEN_HEADER: [None, "", _TOKEN[:-1], _TOKEN + "!", _TOKEN.upper()],
     "Content-Type": [None, "text/plain", "text/plain; x=application/json", "application/json;charset=UTF-8"],
     "Origin": ["null", "https://page.example", "https://page.example.org"],
     "Host": ["localhost", "[::1]:80", "page.example", "127.0.0.1.page.example"],
@@ -98,7 +99,7 @@ class _Model(Draft):
         self.do("write", files=files, links={"workspaces/link": "private/key", "workspaces/door": "private"})
 
     def send(self, good: _Request, odd_headers: dict[str, str | None], odd_arguments: dict[str, Any]) -> None:
-        headers = {api.TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1", **odd_headers}
+        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1", **odd_headers}
         wid = f"W{next(self._numbers)}"
         body = {"wid": wid, "brief": "Count.", **odd_arguments} if good is _SPAWN else None
         rule = _broken_rule(good.line, headers, body, self._settings)
