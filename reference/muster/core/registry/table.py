@@ -52,17 +52,18 @@ class Table:
             for line in lines:
                 yield next(number), line, next(remaining) if len(rows) == len(lines) or is_row(line) else None
 
-    def lines_mentioning(self, text: str) -> list[bytes]:
-        """Lists the lines that hold the text, as they are stored. That is far quicker than reading every row."""
+    def lines_mentioning(self, text: str) -> Iterator[list[bytes]]:
+        """Yields, for each page, the stored lines that hold the text. That is far quicker than reading every row."""
         needle = text.encode(errors="surrogatepass")
-        return [line for page in self._pages(needle) for line in bytes(page).split(b"\n") if line.rfind(needle) >= 0]
+        for page in self._pages(needle):
+            yield [line for line in bytes(page).split(b"\n") if line.rfind(needle) >= 0]
 
     def rows_mentioning(self, text: str) -> list[Row]:
-        return list(Table(b"\n".join([b"", *self.lines_mentioning(text)])).each_row())
+        return [row for lines in self.lines_mentioning(text) for row in rows_in(b"\n".join(lines))]
 
     def rows_of(self, wid: str) -> list[Row]:
-        wanted = wid.encode(errors="surrogatepass")
-        return list(rows_in(b"\n".join([line for line in self.lines_mentioning(wid) if _wid_of(line) == wanted])))
+        wanted, lines = wid.encode(errors="surrogatepass"), chain.from_iterable(self.lines_mentioning(wid))
+        return list(rows_in(b"\n".join([line for line in lines if _wid_of(line) == wanted])))
 
     def find(self, wid: str) -> Row | None:
         """Returns the row of a wid or, of several, the last (REG-13)."""

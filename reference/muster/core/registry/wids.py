@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable
+from itertools import chain
 
 from muster.core import grammar
 from muster.core.refusal import Code, Refusal
@@ -55,7 +56,7 @@ def require_no_damaged_row(table: Table, wid: str) -> None:
     REG-29 reads only a line's first column, and REG-30 has a port accept the wid. A command that people run beside
     their hand edits can be more careful: once the line is mended, the wid would have two rows.
     """
-    for line in table.lines_mentioning(wid):
+    for line in chain.from_iterable(table.lines_mentioning(wid)):
         first, *after_crs = line.split(b"\r")
         hidden = after_crs if hides_rows(line.decode(errors="replace")) else []
         for damaged in hidden if is_row(first) else [first, *hidden]:
