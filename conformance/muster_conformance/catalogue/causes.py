@@ -17,9 +17,9 @@ HARMS: tuple[Harm, ...] = get_args(Harm)  # the worst comes first
 class Mistake(msgspec.Struct, forbid_unknown_fields=True):
     """One way to break a requirement.
 
-    Each requirement has one under its own id, which explains its cases. One that is called `ID/name` is narrower, or
-    spans requirements, and explains its `cases` instead. `slip` says how an adapter can bring about the same
-    failures by itself.
+    Each requirement has one under its own id, which explains its cases. One that is called `ID/name` is narrower, and
+    takes that one's place for its `cases`. Among those may be cases of other requirements, which it explains once its
+    own have failed too. `slip` says how an adapter can bring about the same failures by itself.
     """
 
     harm: Harm
@@ -59,6 +59,12 @@ def arises_in_own_use(case: str) -> bool:
 
 
 def mistakes_shown_by(case: str, cited: Sequence[str]) -> list[str]:
-    """The mistakes that a case was written to show."""
+    """The mistakes that may fail a case: those of each requirement that it cites, and then any that span them."""
     narrower = [name for name, mistake in causes().mistakes.items() if matches(case, mistake.cases)]
-    return narrower or [name for name in cited if name in causes().mistakes]
+    own = [
+        name
+        for requirement in cited
+        if requirement in causes().mistakes
+        for name in [name for name in narrower if requirement_of(name) == requirement] or [requirement]
+    ]
+    return own + [name for name in narrower if name not in own]

@@ -102,7 +102,7 @@ def _blamed_on_known_faults(
 
 def _mistake_of(requirement: str, result: Result) -> str:
     names = mistakes_shown_by(result.id, result.requirements)
-    return requirement if requirement in names else names[0]
+    return next(name for name in names if requirement_of(name) == requirement)
 
 
 def _cause(name: str, group: list[Result], shown: dict[str, str]) -> Cause:

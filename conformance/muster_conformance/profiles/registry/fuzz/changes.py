@@ -111,9 +111,9 @@ class Changes(Model):
             rule, fixed = "REG-39", {"ended_at": _WRITTEN_NOW}
         if event == "fail" and len(reason) > edits.REASON_LIMIT:
             cut = literal(reason[: edits.REASON_LIMIT])
-            rule, fixed["fail"] = "REG-40", {"$any": [cut, cut + "…"]}
+            rule, fixed["fail"] = "REG-47", {"$any": [cut, cut + "…"]}
         elif event == "fail" and not fold(reason):
-            fixed["fail"] = {"$not": None}
+            rule, fixed["fail"] = "REG-46", {"$not": None}
         self._observe(wid, rule, {"fail": reason} if event == "fail" else {}, fixed)
 
     def _wid(self, draw: Draw) -> str:
@@ -152,7 +152,7 @@ class Changes(Model):
             "started_at": _WRITTEN_NOW if row.started_at == CONSTANTS["stamp"] else literal(row.started_at),
             "tokens": exact | free | {key: _foldings(value) for key, value in values.items()} | fixed,
         }
-        if any(value != fold(value) for value in values.values()) and rule != "REG-40":
+        if any(value != fold(value) for value in values.values()) and rule not in ("REG-46", "REG-47"):
             rule = "REG-35" if _NOT_WHITESPACE_CONTROLS.search("".join(values.values())) else "REG-34"
         once = {key: 1 for key, value in values.items() if fold(value)}
         self.do(CheckTable(rows={wid: self._rows[wid] | {"occurrences": once}}), rule, self._features)

@@ -37,7 +37,9 @@ class Stamps(Model):
         for limit in 0, 600_000:
             age = ReadAge(stamp=stamp, now=now, zone=zone, limit_ms=limit)
             reached = has_aged(stamp, now, limit, ZoneInfo(zone))
-            self.ask(age, "REG-24", {rule} - {"REG-21"}, needs, expect={"reached": reached})
+            is_close = at is not None and abs(now - at - limit) < 1000
+            expect = {"reached": {"$not": True} if reached is None else reached}
+            self.ask(age, "REG-45" if is_close else "REG-24", {rule} - {"REG-21"}, needs, expect=expect)
 
 
 class StampsAbroad(Stamps):
