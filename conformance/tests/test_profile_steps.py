@@ -21,6 +21,13 @@ def load(tmp_path):
 @pytest.mark.parametrize(
     ("do", "fields", "complaint"),
     [
+        ("dispatcher.session", {"state": "idle"}, "`id` or `of`"),
+        ("dispatcher.session", {"id": "session-1", "of": "W1"}, "`id` would be ignored"),
+        ("dispatcher.session", {"id": "session-1", "state": "absent", "log": "a"}, "`log` would be ignored"),
+        ("dispatcher.session", {"id": "session-1", "fields": {"parent": "session-2"}}, "no field 'parent'"),
+        ("dispatcher.http", {"request": "/health"}, "a method and a path"),
+        ("dispatcher.http", {"request": "POST /spawn", "json": {}, "text": "{"}, "`text` would be ignored"),
+        ("dispatcher.http", {"request": "GET /health", "expect": {"body": None}}, "no field 'body'"),
         ("frames.feed", {"stream": [{}, {"txet": "a"}]}, r"stream\[1\]: .*txet"),
         ("frames.feed", {"stream": [{"txet": "${saved}"}]}, "txet"),
         ("frames.feed", {"stream": ["text"]}, r"stream\[0\]"),

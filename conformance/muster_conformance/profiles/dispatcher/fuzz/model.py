@@ -82,14 +82,14 @@ class Model(Draft):
         is_archived = more.get("autoDelete", "deleteAfterReport" in more)
         prefix = f"{wid}·" * (len(title) % 2)  # which the port must not add a second time
         arguments = {"wid": wid, "brief": literal(brief), "title": literal(f"{prefix}a{title}z"), **more}
-        expect: dict[str, Any] = {"ok": True, "title": literal(f"{wid}·a{title}z"), "autoDelete": is_archived}
+        expect: dict[str, Any] = {"ok": True, "title": {"$regex": f"{re.escape(wid)}·.+"}, "autoDelete": is_archived}
         rule = "DSP-16"
         if trouble == "lock":
             rule, expect = "DSP-10", {"ok": False}
         elif is_taken:
             rule, expect = "DSP-7", {"ok": False, "step": "validate"}
         elif trouble:
-            rule, expect = "DSP-13", {"ok": False, "step": f"sessions.{trouble}", "error": {"$contains": ["no quota"]}}
+            rule, expect = "DSP-13", {"ok": False, "step": f"sessions.{trouble}"}
         args = {"arguments": arguments}
         self._operate("spawn", "dispatcher.spawn_worker", rule, trouble, wid, args=args, expect=expect)
         if is_taken or trouble == "lock":
@@ -97,7 +97,11 @@ class Model(Draft):
         self._wids.append(wid)
         status = "PROVISIONING" if trouble.startswith("kill") else "FAILED" if trouble else "RUNNING"
         self.do("registry.table", "DSP-13" if trouble else "DSP-12", rows={wid: {"status": status}})
+        if status == "FAILED":
+            self.do("registry.table", "DSP-55", rows={wid: {"tokens": {"fail": {"$contains": ["no-quota"]}}}})
         if not trouble:
+            renamed = {"title": literal(f"{wid}·a{title}z")}
+            self.do("calls", "DSP-57", ops=["dispatcher.rename"], expect={"$contains": [renamed]})
             recipient = more.get("reportTo", BOSS) or None
             tokens = {"source": BOSS, "report_to": recipient, "autodel": "1" if is_archived else None}
             self.do("registry.table", "DSP-10", rows={wid: {"tokens": tokens}})

@@ -225,7 +225,9 @@ class _Auditor:
         brief, block = text[: len(sidecars[".brief"])], text[len(sidecars[".brief"]) :]
         self.require("DSP-25", sidecars[".brief"], brief, f"the start of the prompt of {row.wid}")
         if recipient := row.get("report_to"):
-            self.require("DSP-25", 1, block.count("【完成反馈"), f"the feedback blocks in the prompt of {row.wid}")
+            blocks, what = block.count("【完成反馈"), f"the feedback blocks in the prompt of {row.wid}"
+            self.require("DSP-25", {"$between": [0, 1]}, blocks, what)
+            self.require("DSP-56", 1, blocks, what)
             self.require("DSP-25", {"$contains": [recipient]}, block, f"the feedback block of {row.wid}")
         has_workspace = bool(sidecars.get(".workspace", "").strip())
         self.require("DSP-25", has_workspace, session in self.scene.part(Host).in_workspace, "being in a workspace")

@@ -1,6 +1,8 @@
 """The step that speaks HTTP to the port's routes."""
 
 import json
+import re
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
@@ -11,6 +13,7 @@ import msgspec
 from muster_conformance.errors import Mismatch
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually
 from muster_conformance.text import show_bytes, show_value
 
@@ -38,6 +41,13 @@ class Exchange(Step):
     json: Any = None
     text: str | None = None
     expect: Any = msgspec.field(default_factory=lambda: {"status": 200, "json": {"ok": True}})
+
+    def validate(self, given: Set[str]) -> None:
+        super().validate(given)
+        if not re.match(r"[A-Z]+ /|\$\{", self.request):
+            raise ValueError(f"the request {self.request!r} is not a method and a path, such as GET /health")
+        if self.json is not None and self.text is not None:
+            refuse_beside(given, "json", "text")
 
     def expected_shape(self) -> Any:
         return _Answer

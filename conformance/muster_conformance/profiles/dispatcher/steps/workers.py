@@ -1,6 +1,7 @@
 """Steps that set up workers and sessions, and look at what the host was given."""
 
 import os
+from collections.abc import Set
 from typing import Any, Literal
 
 import msgspec
@@ -9,9 +10,11 @@ from muster.core.dispatcher.sessions import Session
 from muster.core.registry.stamps import format_stamp
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
+from muster_conformance.scenes import pattern_checks
 from muster_conformance.scenes.scene import TABLE, Scene
 from muster_conformance.scenes.templates import literal
 from muster_conformance.steps import Step, step
+from muster_conformance.steps.base import refuse_beside
 from muster_conformance.text import show_value
 
 State = Literal["running", "blank", "idle", "absent"]
@@ -30,6 +33,14 @@ class SetSession(Step):
     state: State = "idle"
     fields: dict[str, Any] = {}
     log: str | None = None
+
+    def validate(self, given: Set[str]) -> None:
+        if not (self.id or self.of):
+            raise ValueError("it needs `id` or `of`, to say which session it means")
+        refuse_beside(given, "of", "id")
+        if self.state == "absent" and (self.fields or self.log):
+            refuse_beside(given, "state", "fields", "log")
+        pattern_checks.check(self.fields, Session, "fields")  # the host would drop a field that it does not know
 
     def run(self, scene: Scene) -> None:
         row = scene.table().find(self.of) if self.of else None
