@@ -17,21 +17,28 @@ _OWN_PROC = re.compile(r"/proc/(?:self|thread-self)(?=/)|/dev(?=/fd/)")
 
 
 class Locator:
-    """Gives each file in one folder, at any depth, its name from there. The folder's own name is `.`."""
+    """Gives each file in one folder, at any depth, its name from there. The folder's own name is `.`.
 
-    def __init__(self, folder: str, has_links: bool = True) -> None:
+    If the folder `is_new`, no link or mount can lead into it yet. An absolute path then has to spell the folder's name,
+    and most calls are told by their text alone, until a process makes a symbolic link.
+    """
+
+    def __init__(self, folder: str, is_new: bool = False) -> None:
         self._prefix = f"{folder}/"
+        self._basename = os.path.basename(folder)
         self._identity = os.stat(folder)
-        self._has_links = has_links
+        self._is_new = is_new
 
     def name_at(self, call: Call, base: int | None, text: str) -> str | None:
         """The name that a path of the call stands for, or None if that is outside the folder."""
         if call.syscall.kind == "symlink":
-            self._has_links = True
-        if text.startswith(self._prefix) and not self._has_links:  # nearly every call, so it is worth a short cut
-            rest = text[len(self._prefix) :]
+            self._is_new = False
+        if self._is_new and text.startswith("/"):
+            rest = text.removeprefix(self._prefix)
             if "/" not in rest and rest != "..":
                 return rest or "."
+            if self._basename not in text and not text.startswith(("/proc/", "/dev/fd/", "/dev/std")):
+                return None
         path = _as_seen_by(call, base, text)
         name = self._name_of_entry(path)
         if call.follows_link() or text.endswith("/"):
@@ -75,7 +82,7 @@ class Locator:
             return self._name_of_folder(path)
         folder = self._name_of_folder(parent)
         if folder is None:
-            return "." if last == os.path.basename(self._prefix[:-1]) and self._name_of_folder(path) == "." else None
+            return "." if last == self._basename and self._name_of_folder(path) == "." else None
         return last if folder == "." else f"{folder}/{last}"
 
     def _name_of_folder(self, path: str) -> str | None:

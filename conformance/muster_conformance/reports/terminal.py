@@ -7,6 +7,7 @@ from typing import Literal
 from click import style
 
 from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.explore.drawing import SCHEDULE
 from muster_conformance.judging.diagnosis import diagnose
 from muster_conformance.judging.results import Cause, Result, Run
 from muster_conformance.reports import wording
@@ -86,7 +87,7 @@ def explain(result: Result, is_cut: bool = False) -> str:
         f"  {result.message}",
     ]
     for label, text in blocks.items():
-        lines += style(f"  {label}", bold=True), indent(_cut(text) if is_cut else text, "    ")
+        lines += style(f"  {label}", bold=True), indent(_cut(text) if is_cut and label != SCHEDULE else text, "    ")
     return "\n".join(lines)
 
 

@@ -47,7 +47,7 @@ func hello(object) (object, error) {
 			"pid", "clock", "zones", "provisioning", "stop", "lone-surrogates",
 			"lock-file", "lock-settings", "lock-update", "lock-overlap", "lock-flock", "frame-limit",
 		},
-		"extensions": []string{"lock-guard", "inst", "envelope"},
+		"extensions": []string{"inst", "envelope"},
 	}, nil
 }
 

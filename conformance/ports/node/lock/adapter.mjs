@@ -8,7 +8,7 @@ import { anyWaiting, stopWaiting } from "./lock.mjs";
 import { ownerLiveness, thisProcess } from "./processes.mjs";
 
 export const capabilities = ["lock-file", "lock-settings", "lock-update", "lock-overlap"]; // Node has no flock.
-export const extensions = ["lock-guard", "inst"];
+export const extensions = ["inst"];
 
 let pauses = new AbortController();
 

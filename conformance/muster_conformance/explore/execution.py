@@ -1,0 +1,372 @@
+"""One run of a scenario, in a new folder, a call at a time.
+
+Every writer is sent its change at once, and stops at its first call on the folder. From then on only `step` moves one:
+it lets one call through, waits until that writer has stopped again or has answered, and records what happened. Calls
+that do not concern the folder go through as they come.
+"""
+
+import errno
+import fcntl
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from muster_conformance.adapters.protocol import UNSAVED, UNSUPPORTED, Reply
+from muster_conformance.errors import AdapterBroke, PortError, Skip
+from muster_conformance.explore import actions
+from muster_conformance.explore.actions import CHANGING_CONTENT, CHANGING_NAMES, OWN, Action
+from muster_conformance.explore.actors import Actor, Change, changes_for
+from muster_conformance.explore.command_adapter import LEAVES_A_PROCESS
+from muster_conformance.explore.conflicts import Conflicts, Use
+from muster_conformance.explore.folder import File, Folder
+from muster_conformance.explore.history import EARLIER, ELSEWHERE, Aged, Answered, Called, FileId, History, Killed
+from muster_conformance.explore.schedules import LOCK, NAMES, TABLE, Fault, Scenario
+from muster_conformance.explore.waiting import Trail
+from muster_conformance.explore.writers import Crew
+from muster_conformance.gate.calls import Call
+from muster_conformance.gate.descriptors import borrowed, write_half
+from muster_conformance.gate.paths import Locator
+from muster_conformance.text import shorten, show_tail, visible
+
+_IDLE = frozenset({"read", "stat", "chmod"})
+_PATIENT_MS = 600_000
+_MOST_EVENTS = 20_000
+_RETURN_SECONDS = 1.0
+_GLANCE_SECONDS = 0.001
+
+
+class Execution:
+    """Unless it `is_faithful`, kills are feigned and the pauses between tries are cut short."""
+
+    def __init__(self, crew: Crew, scenario: Scenario, folder: Folder, conflicts: Conflicts, is_faithful: bool) -> None:
+        self.crew, self.folder, self.conflicts, self.is_faithful = crew, folder, conflicts, is_faithful
+        self.history = History(scenario, folder.table())
+        self.actors: list[Actor] = []
+        self._locator = Locator(folder.path, is_new=not is_faithful)
+        self._shows_every_call = is_faithful or scenario.trouble == "error"
+        self._under_way: tuple[Actor, Action, Called] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def begin(self) -> None:
+        scenario = self.history.scenario
+        for name, writer in zip(NAMES, self.crew.writers_for(scenario.writers), strict=False):
+            self.actors.append(actor := Actor(name, writer, changes_for(name, scenario)))
+            writer.on_call = partial(self._arrive, actor)
+            self._send_change(actor)
+        for actor in self.actors:
+            self._await(actor)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            self._let_all_go(0 if kind else _RETURN_SECONDS)
+        finally:
+            self.folder.remove()
+
+    # What a writer can do
+
+    def is_contested(self, actor: Actor) -> bool:
+        return actor.next is not None and self.conflicts.is_contested(actor.name, actor.next.uses)
+
+    def is_blocked(self, actor: Actor) -> bool:
+        """Whether its next call would wait in the kernel."""
+        action = actor.next
+        return bool(action and action.lock and action.lock.blocks and actions.is_locked_out(action, actor.name))
+
+    def can_move(self, actor: Actor) -> bool:
+        if actor.next is None or self.is_blocked(actor):
+            return False
+        return not actor.trail.is_polling(actor.next.label, partial(self._still_sees, actor))
+
+    def would_see(self, actor: Actor, action: Action) -> Hashable:
+        if action.pid is None:
+            return actions.would_see(action, actor.name, self.folder)
+        other = next((other for other in self.actors if other.name == action.names[0]), None)
+        return other is not None and not other.is_dead and (other.is_at_work or not other.writer.port.is_command)
+
+    def _still_sees(self, actor: Actor, action: Action, seen: Hashable) -> bool:
+        """A file of the writer's own comes and goes within a round, so it counts as none."""
+        now = self.would_see(actor, action)
+        if action.file is None and isinstance(now, tuple) and isinstance(seen, tuple):
+            return all(old == new or {old, new} == {None, OWN} for old, new in zip(seen, now, strict=True))
+        return now == seen
+
+    # Moves
+
+    def step(self, actor: Actor, fault: Fault | None = None) -> None:
+        """Lets the writer make its next call, or has the fault strike there."""
+        action = actor.next
+        assert action is not None
+        if fault:
+            actor.state = hash((actor.state, actor.turn_so_far(), fault))
+        if fault == "kill":
+            return self.kill(actor)
+        seen = self.would_see(actor, action)
+        if self.is_contested(actor):
+            actor.state = actor.state_after(action, seen)
+            actor.contested_calls += 1
+        actor.made[action.label] += 1
+        actor.trail.add(action.label, seen, action if action.may_be_a_try else None)
+        actor.next, actor.has_looked = None, True
+        actor.arrived.popleft()
+
+        files = self.folder.files
+        found, source = action.file or files.get(action.names[-1]), files.get(action.names[0])
+        event = Called(actor.name, action.verb, action.names, _id_of(found), _id_of(source), fault)
+        event.is_by_name, event.was_taken = action.file is None, seen is True
+        self._under_way = actor, action, event
+        self.history.events.append(event)
+        self._answer(actor, action, fault, seen)
+        return self._await(actor)
+
+    def kill(self, actor: Actor) -> None:
+        actor.is_dead, actor.next = True, None
+        self.history.events.append(Killed(actor.name))
+        self.conflicts.record(actor.name, (Use("life", actor.name, True),))
+        if self.is_faithful or actor.writer.port.is_command or not _release_flocks(actor):
+            self.crew.dead |= actor.writer.gate.threads.keys()
+            self.crew.kill(actor.writer)
+
+    def age(self) -> None:
+        """Dates every file an hour back, and has each writer that polls look again."""
+        self.folder.age()
+        self.history.events.append(Aged())
+        for actor in self.actors:
+            actor.trail = Trail()
+
+    def add_change(self, actor: Actor, change: Change) -> None:
+        actor.changes.append(change)
+        self._send_change(actor)
+        self._await(actor)
+
+    # One call
+
+    def _arrive(self, actor: Actor, call: Call) -> None:
+        gate = actor.writer.gate
+        if self._under_way and self._under_way[1].call.thread == call.thread:
+            self._settle()
+        if call.syscall.kind == "sleep":
+            return self._shorten_pause(actor, call)
+        try:
+            action = actions.locate(call, actor.name, self.folder, self._locator)
+        except OSError:  # a bad descriptor, or a caller that has been killed
+            action = None
+        if action is None or (action.pid is not None and not self._describe_probe(actor, action)):
+            return gate.allow(call)
+        if self._is_idle_look(actor, action):
+            actor.made[action.label] += 1
+            return gate.allow(call)
+        return actor.arrived.append(action)
+
+    def _is_idle_look(self, actor: Actor, action: Action) -> bool:
+        """Half of all calls only look at an open file that nobody else changes. They need not be steps of their own."""
+        if self._shows_every_call or action.file is None or action.verb not in _IDLE or actor.arrived:
+            return False
+        actions.describe(action, actor.name, self.folder)
+        self.conflicts.record(actor.name, action.uses)
+        return not self.conflicts.is_contested(actor.name, action.uses)
+
+    def _shorten_pause(self, actor: Actor, call: Call) -> None:
+        """Only the first sleep after a look at the folder is cut, and never that of a runtime's own thread."""
+        gate = actor.writer.gate
+        if actor.has_looked and not self.is_faithful and gate.threads.get(call.thread) is not None:
+            actor.has_looked = False
+            gate.answer(call, 0)
+        else:
+            gate.allow(call)
+
+    def _describe_probe(self, actor: Actor, action: Action) -> bool:
+        """False if the process is no other writer, living or dead."""
+        probed = next((other.name for other in self.actors if action.pid in other.writer.gate.threads), None)
+        if probed == actor.name or not (probed or action.pid in self.crew.dead):
+            return False
+        name = probed or EARLIER
+        action.names, action.label, action.uses = (name,), "probe", (Use("life", name, False),)
+        return True
+
+    def _answer(self, actor: Actor, action: Action, fault: Fault | None, seen: Hashable) -> None:
+        gate, call = actor.writer.gate, action.call
+        if fault == "half":
+            try:
+                return gate.answer(call, write_half(call))
+            except OSError:  # where the suite may not borrow a descriptor, the write fails whole
+                return gate.fail(call, errno.ENOSPC)
+        if fault:
+            return gate.fail(call, getattr(errno, fault))
+        if action.pid is not None and self._is_gone(action):
+            return gate.fail(call, errno.ESRCH if call.syscall.kind == "probe" else errno.ENOENT)
+        return gate.allow(call)
+
+    def _is_gone(self, probe: Action) -> bool:
+        return probe.names == (EARLIER,) or any(actor.is_dead and probe.names == (actor.name,) for actor in self.actors)
+
+    def _settle(self) -> None:
+        """Learns from the real folder what the call that has just returned did to it."""
+        assert self._under_way
+        (actor, action, event), self._under_way = self._under_way, None
+        folder, verb = self.folder, action.verb
+        actor.has_just_left_one = verb in CHANGING_NAMES or verb in CHANGING_CONTENT or verb in ("lock", "unlock")
+        actor.has_left_traces |= actor.has_just_left_one
+        if event.fault and event.fault != "half":
+            return
+        lock, table = folder.files.get(LOCK), folder.files.get(TABLE)
+        if verb in CHANGING_NAMES:
+            for name in action.names:
+                if name != ELSEWHERE:
+                    folder.look_at(name, actor.name)
+            event.has_effect = _id_of(folder.files.get(action.names[-1])) != event.found
+            if lock and folder.files.get(LOCK) is not lock:
+                event.removes_lock = lock.id
+        file = action.file or folder.files.get(action.names[-1])
+        if file and verb in CHANGING_CONTENT:
+            file.edit = actor.name, actor.contested_calls
+        if folder.files.get(TABLE) is not table or (table and file is table and verb in CHANGING_CONTENT):
+            event.table = folder.table()
+        if file and verb == "lock":
+            file.lockers[actor.name] = action.call.integer(0)
+            actor.locks.append(action)
+        if file and self.history.scenario.trouble in ("power-cut", "error"):
+            self._note_durability(actor, action, event)
+
+    def _note_durability(self, actor: Actor, action: Action, event: Called) -> None:
+        file = action.file or self.folder.files[action.names[-1]]
+        if action.verb == "sync-all":
+            event.syncs = {other.id: other.content() for other in self.folder.files.values()}
+        elif action.verb == "sync" or (action.verb == "write" and actor.name in file.synchronous_for):
+            event.syncs = {file.id: file.content()}
+        elif action.is_synchronous:
+            file.synchronous_for.add(actor.name)
+
+    # Requests and answers
+
+    def _send_change(self, actor: Actor) -> None:
+        change = actor.current = actor.changes.popleft()
+        actor.trail, actor.has_looked, actor.has_exited = Trail(), False, False
+        arguments: dict[str, object] = {"path": f"{self.folder.path}/{TABLE}", "wid": change.wid, "stale_ms": 30_000}
+        arguments |= {"timeout_ms": _PATIENT_MS if change.waits else 0, "poll_ms": 1}
+        if change.op == "lock.increment":
+            arguments["pause"] = None
+        actor.writer.adapter.send_request(change.op, arguments)
+
+    def _await(self, actor: Actor) -> None:
+        """Serves every writer until this one has stopped at its next call, or has made all of its changes."""
+        seconds = 2 * self.crew.timeout
+        deadline = time.monotonic() + seconds
+        while actor.current and not actor.is_dead:
+            if actor.writer.has_spoken and (answer := self._take_answer(actor)):
+                self._finish_call()
+                self._record_answer(actor, answer)
+            elif actor.arrived:
+                break
+            elif not self.crew.serve(deadline):
+                raise self._why_silent(actor, seconds)
+        self._finish_call()
+        if len(self.history.events) > _MOST_EVENTS:
+            raise PortError(f"a writer has made {_MOST_EVENTS:,} calls on the table's folder, and still goes on")
+        if actor.arrived and not actor.is_dead:
+            if actor.has_exited:
+                raise PortError(_FORKS)
+            actor.next = action = actor.arrived[0]
+            if action.pid is None:
+                actions.describe(action, actor.name, self.folder)
+            self.conflicts.record(actor.name, action.uses)
+
+    def _finish_call(self) -> None:
+        """The call under way may not have returned yet, if what ended the wait came from another thread."""
+        if self._under_way:
+            actor, action, _ = self._under_way
+            deadline = time.monotonic() + _RETURN_SECONDS
+            while self._under_way and actor.writer.gate.is_in_call(action.call) and time.monotonic() < deadline:
+                self.crew.serve(time.monotonic() + _GLANCE_SECONDS)
+        if self._under_way:
+            self._settle()
+
+    def _take_answer(self, actor: Actor) -> Answered | None:
+        assert actor.current
+        answer = partial(Answered, actor.name, actor.current.wid)
+        try:
+            reply = actor.writer.adapter.receive()
+        except AdapterBroke as broke:
+            if not any(isinstance(event, Called) and event.fault for event in self.history.events):
+                broke.details["adapter's stderr"] = show_tail(actor.writer.adapter.take_stderr())
+                raise
+            self.crew.dead |= actor.writer.gate.threads.keys()  # to stop at an error is a clean way to fail
+            self.crew.kill(actor.writer)
+            actor.is_dead = True
+            return answer("failed", str(broke))
+        if reply is None:
+            actor.writer.has_spoken = False
+            return None
+        if not isinstance(reply, Reply):
+            actor.has_exited = actor.writer.port.is_command
+            return self._take_answer(actor)
+        if reply.error == LEAVES_A_PROCESS:
+            raise PortError(_FORKS)
+        if reply.result is not None:
+            count = reply.result.get("count")
+            return answer("acknowledged", count=count if isinstance(count, int) else None)
+        if reply.refused in (None, UNSAVED, UNSUPPORTED):
+            return answer("failed", visible(shorten(reply.refused or str(reply.error).partition("\n")[0], 120)))
+        return answer("refused", visible(shorten(str(reply.refused), 60)))
+
+    def _record_answer(self, actor: Actor, answer: Answered) -> None:
+        self.history.events.append(answer)
+        actor.current = None
+        if actor.writer.port.is_command:
+            self.conflicts.record(actor.name, (Use("life", actor.name, True),))
+        if actor.changes and not actor.is_dead:
+            self._send_change(actor)
+
+    def _why_silent(self, actor: Actor, seconds: float) -> Exception:
+        silence = f"neither made a call on the table's folder nor finished within {seconds:g} s"
+        if any(other.is_at_work and other is not actor for other in self.actors):
+            remedy = "the port has to wait for other writers by its calls on the table's folder"
+            return Skip(f"{remedy}. While another was held, it {silence}; if it was only asleep, raise --timeout")
+        return PortError(f"the writer {silence}. It may hang; if it is only slow, raise --timeout")
+
+    def _let_all_go(self, seconds: float) -> None:
+        """Leaves each writer fit for another run, or else dead."""
+        unfinished = [actor for actor in self.actors if actor.current and actor.writer.adapter.is_running]
+        if unfinished:
+            self.folder.clear()
+        for actor in self.actors:
+            actor.writer.on_call = actor.writer.gate.allow
+            for action in actor.arrived if seconds and actor.writer.adapter.is_running else ():
+                actor.writer.gate.allow(action.call)
+        deadline = time.monotonic() + seconds
+        for actor in unfinished:
+            if not self._answers_before(actor, deadline):
+                self.crew.kill(actor.writer)
+
+    def _answers_before(self, actor: Actor, deadline: float) -> bool:
+        with suppress(AdapterBroke):
+            while not actor.writer.port.is_command:
+                if actor.writer.adapter.receive():
+                    return True
+                if not self.crew.serve(deadline):
+                    break
+        return False
+
+
+_FORKS = "the command exits while a process that it started is still at work. It has to wait for what it starts"
+
+
+def _id_of(file: File | None) -> FileId | None:
+    return file.id if file else None
+
+
+def _release_flocks(actor: Actor) -> bool:
+    """Drops the locks of a writer that is only held, as its death would. False if that cannot be done."""
+    for action in actor.locks:
+        if action.call.syscall.name != "flock":
+            return False
+        try:
+            with borrowed(action.call.thread, action.call.integer(0)) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+        except OSError as error:
+            if error.errno != errno.EBADF:  # otherwise it has closed the file
+                return False
+    return True

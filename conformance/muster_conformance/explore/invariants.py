@@ -1,0 +1,183 @@
+"""Judges a history: no acknowledged change lost, no torn table, no wid given twice, and a survivor can go on.
+
+The table is judged after every call that changes it, since a reader may come at any moment. A change whose writer was
+killed, or failed in some way other than a refusal, may or may not have been made.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from muster.core.registry.table import Table
+from muster_conformance.explore import power_cut
+from muster_conformance.explore.history import (
+    COUNTER,
+    EARLIER,
+    LAST,
+    Answered,
+    Called,
+    History,
+    Killed,
+    Stuck,
+    Violation,
+    wids_in,
+)
+from muster_conformance.explore.schedules import LOCK, TABLE
+
+
+def violations(history: History) -> Iterator[Violation]:
+    yield from _lost_or_torn(history)
+    yield from _counted_twice(history) if history.scenario.work == "counter" else _wrong_rows(history)
+    yield from _stalls(history)
+    yield from power_cut.violations(history)
+    yield from _thefts(history)
+    yield from _left_behind(history)
+
+
+def _lost_or_torn(history: History) -> Iterator[Violation]:
+    present = wids_in(history.table.content)
+    promised = {wid: f"the row {wid}, which was there from the start, is lost" for wid in present}
+    dropped_at: dict[str, int] = {}
+    for index, event in enumerate(history.events):
+        if isinstance(event, Called) and event.table:
+            before, present = present, wids_in(event.table.content)
+            dropped_at |= {wid: index for wid in before if wid not in present}
+            is_cut = not event.table.content.endswith(b"\n") and bool(event.table.content)
+            lacks_rows = any(wid not in present for wid in promised)
+            if (is_cut or lacks_rows) and not event.replaces_table:
+                message = f"{event.writer} changes the table in place, so a reader or a crash finds only a part of it"
+                yield Violation(("LCK-15", "LCK-2"), message, index)
+                return
+            if is_cut and _failed_call(history):
+                yield Violation(("LCK-15", "LCK-2"), f"{event.writer} saved a table that is cut short", index)
+                return
+        elif isinstance(event, Answered) and event.outcome == "acknowledged":
+            promised.setdefault(event.wid, f"{event.writer} acknowledged the row {event.wid}, and it is lost")
+        else:
+            continue
+        for wid, message in promised.items():
+            if wid not in present:
+                fatal = dropped_at.get(wid, index)
+                yield Violation((*_causes_of_loss(history, fatal), "LCK-2"), message, fatal, proved=index)
+                return
+
+
+def _causes_of_loss(history: History, fatal: int) -> tuple[str, ...]:
+    if theft := next(_thefts(history), None):
+        return theft.requirements
+    if failed := _failed_call(history):
+        return ("LCK-14",) if failed.names == (TABLE,) and failed.verb in ("open", "stat", "read") else ("LCK-15",)
+    culprit = history.events[fatal]
+    calls = [e for e in history.events[:fatal] if isinstance(e, Called) and e.writer == getattr(culprit, "writer", "")]
+    looks = [call for call in calls if call.names[-1] == LOCK and (call.verb == "open" or call.creates_lock)]
+    if looks and all(call.found for call in looks):  # it found the lock taken, and wrote without it
+        return ("LCK-8",)
+    for call in reversed(calls):
+        if call.verb == "open" and call.names == (TABLE,):
+            break
+        if call.creates_lock:  # it has not read the table since it took the lock
+            return ("LCK-1",)
+    return ()
+
+
+def _wrong_rows(history: History) -> Iterator[Violation]:
+    rows = Counter(wids_in(_last_table(history)))
+    answers, end = _answers(history), len(history.events) - 1
+    first_with: dict[str, Answered] = {}
+    for index, answer in answers:
+        if answer.outcome == "acknowledged" and (other := first_with.setdefault(answer.wid, answer)) is not answer:
+            message = f"{other.writer} and {answer.writer} were both told that they had added {answer.wid}"
+            yield Violation(("LCK-1",), message, index)
+    if history.scenario.work == "same-row":
+        return
+    for index, answer in answers:
+        if rows[answer.wid] > 1:
+            yield Violation(("LCK-1",), f"the table has {rows[answer.wid]} rows for {answer.wid}", index, end)
+        if answer.outcome == "refused" and rows[answer.wid]:
+            message = f"{answer.writer} refused the row {answer.wid} as {answer.detail}, and yet the table has it"
+            yield Violation(("LCK-17" if _failed_after_saving(history) else "LCK-2",), message, index, end)
+
+
+def _counted_twice(history: History) -> Iterator[Violation]:
+    first_with: dict[int, Answered] = {}
+    for index, answer in _answers(history):
+        if answer.count is not None and (other := first_with.setdefault(answer.count, answer)) is not answer:
+            message = f"{other.writer} and {answer.writer} both raised the counter to {answer.count}"
+            yield Violation(("LCK-1", "LCK-2"), message, index)
+    row = Table(_last_table(history)).find(COUNTER)
+    saved = (row.get("count") if row else None) or ""
+    if not saved.isdecimal() or int(saved) < len(first_with):
+        message = f"{len(first_with)} increments were acknowledged, and the counter is {saved or 'gone'}"
+        yield Violation(("LCK-1", "LCK-2"), message, len(history.events) - 1)
+
+
+def _stalls(history: History) -> Iterator[Violation]:
+    why = "though no other writer is at work and every file is an hour old"
+    cause = ("LCK-9",) if history.scenario.start == "empty-lock" or _failed_call(history) else ()
+    for index, event in enumerate(history.events):
+        if isinstance(event, Stuck):
+            yield Violation((*cause, "LCK-2"), f"{event.writer} cannot go on, {why}", index)
+        elif isinstance(event, Answered) and event.wid == LAST and event.outcome != "acknowledged":
+            yield Violation((*cause, "LCK-2"), f"{event.writer} cannot go on ({event.detail}), {why}", index)
+
+
+def _thefts(history: History) -> Iterator[Violation]:
+    """A writer removes the lock of another that is still at work under it."""
+    holders: set[str] = set()
+    judged: dict[str, set[object]] = {}
+    for index, event in enumerate(history.events):
+        if isinstance(event, Killed | Answered):
+            holders.discard(event.writer)
+        elif isinstance(event, Called) and LOCK in event.names:
+            seen = judged.setdefault(event.writer, set())
+            owner = event.removes_lock.maker if event.removes_lock else EARLIER
+            if owner != event.writer and owner in holders:
+                rule = _rule_of_theft(history, event, has_seen_another=bool(seen - {None, event.removes_lock}))
+                yield Violation((rule,), f"{event.writer} removed the lock while {owner} held it", index, harm=False)
+            seen.add(event.found)
+            if event.creates_lock and event.has_effect:
+                holders.add(event.writer)
+            elif event.removes_lock or event.fault:  # it may have given up its lock
+                holders.discard(event.writer)
+
+
+def _rule_of_theft(history: History, theft: Called, has_seen_another: bool) -> str:
+    if theft.creates_lock:  # it did not break the lock, but put its own in that place
+        return "LCK-2"
+    if (failed := _failed_call(history)) and failed.verb == "probe":
+        return "LCK-5"
+    return "LCK-10" if has_seen_another else "LCK-8"
+
+
+def _left_behind(history: History) -> Iterator[Violation]:
+    """A writer that nothing has troubled answers while its lock is still there."""
+    if any(isinstance(event, Killed) for event in history.events) or _failed_call(history):
+        return
+    for index, answer in _answers(history):
+        if answer.writer == history.left_lock:
+            message = f"{answer.writer} leaves {LOCK} behind, and other writers have to wait until it is stale"
+            yield Violation(("LCK-12",), message, index, len(history.events) - 1, harm=False)
+
+
+def _answers(history: History) -> list[tuple[int, Answered]]:
+    return [(index, event) for index, event in enumerate(history.events) if isinstance(event, Answered)]
+
+
+def _failed_call(history: History) -> Called | None:
+    if history.scenario.trouble != "error":
+        return None
+    return next((event for event in history.events if isinstance(event, Called) and event.fault), None)
+
+
+def _failed_after_saving(history: History) -> bool:
+    failed = _failed_call(history)
+    for event in history.events:
+        if event is failed:
+            break
+        if failed and isinstance(event, Called) and event.table and event.writer == failed.writer:
+            return True
+    return False
+
+
+def _last_table(history: History) -> bytes:
+    states = (event.table for event in reversed(history.events) if isinstance(event, Called) and event.table)
+    return next(states, history.table).content

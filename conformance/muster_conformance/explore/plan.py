@@ -1,0 +1,78 @@
+"""Which scenarios `muster explore` searches beside one partner, and how deep. It goes in rounds.
+
+The first round is the least on which a "yes" may rest, and is small enough for a command that is slow to start. The
+second has every start, every kind of trouble and three writers. Each later round allows one more pre-emption.
+"""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import msgspec
+
+from muster_conformance.explore.schedules import Role, Scenario, Start
+
+LEAST_ROUNDS, USUAL_ROUNDS = 1, 2
+
+
+class Abilities(msgspec.Struct, frozen=True):
+    """Whether both kinds of writer refuse a wid that is taken, and can count; and whether either obeys `timeout_ms`."""
+
+    refuses_taken_wid: bool
+    counts: bool
+    has_settings: bool
+
+
+def round_of(number: int, partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]]:
+    """The scenarios of a round, counted from 0, each with its bound on pre-emptions."""
+    pair: tuple[Role, ...] = ("port", partner)
+    if number == 0:
+        yield Scenario(pair), 1
+        yield Scenario(pair, "dead-holder"), 1
+        if partner == "port":
+            yield Scenario(pair, trouble="power-cut"), 0
+            yield Scenario(pair, trouble="kill"), 0
+        return
+    first = dict(round_of(0, partner, abilities))
+    for scenario, bound in _usual(partner, abilities):
+        if bound + number - 1 > first.get(scenario, -1):
+            yield scenario, bound + number - 1
+
+
+def _usual(partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]]:
+    """The cheap come first, so that a search that runs out of time has been everywhere."""
+    pairs = _teams(partner, 2)
+    if abilities.refuses_taken_wid:
+        yield Scenario(pairs[0], work="same-row"), 1
+    if abilities.counts:
+        yield Scenario(pairs[0], work="counter"), 1
+    for scenario in _from_each_start(pairs):
+        if scenario.start not in ("table", "dead-holder") or scenario.writers != pairs[0]:
+            yield scenario, 1
+    for scenario in _from_each_start(pairs) if abilities.has_settings else ():
+        if scenario.start in ("table", "live-lock", "dead-holder"):
+            yield msgspec.structs.replace(scenario, waits=True), 1
+    for trouble in "power-cut", "kill", "error":
+        for scenario in _from_each_start(pairs):
+            if trouble != "power-cut" or scenario.start in ("table", "no-table"):
+                yield Scenario(scenario.writers, scenario.start, trouble=trouble), 0
+    for team in _teams(partner, 3):
+        yield Scenario(team, waits=abilities.has_settings), 1
+    yield Scenario(pairs[0]), 2
+    for scenario in _from_each_start(_teams(partner, 3)):
+        if scenario.start != "table":
+            yield scenario, 1 if scenario.start in ("no-table", "live-lock", "dead-holder") else 0
+    yield Scenario(pairs[0], "dead-holder"), 2
+
+
+def _teams(partner: Role, size: int) -> list[tuple[Role, ...]]:
+    """Each is led by the writer whose lock is there at the start, and who is in the majority."""
+    own: tuple[Role, ...] = ("port", partner, "port")
+    theirs: tuple[Role, ...] = (partner, "port", partner)
+    return [own[:size]] if partner == "port" else [own[:size], theirs[:size]]
+
+
+def _from_each_start(teams: list[tuple[Role, ...]]) -> Iterator[Scenario]:
+    for start in get_args(Start):
+        is_symmetrical = start in ("table", "no-table") and len(teams[0]) == 2
+        for team in teams[:1] if is_symmetrical else teams:
+            yield Scenario(team, start)

@@ -1,0 +1,141 @@
+"""Searches one scenario for a violation, and makes what it finds short and certain.
+
+A finding is shrunk by leaving out one turn after another for as long as the same violation remains. It is then played
+faithfully, with real kills and real pauses. If it does not survive that, the suite's short cuts were to blame, and the
+scenario is searched again without them.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Self
+
+from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.explore.conflicts import Conflicts
+from muster_conformance.explore.coverage import Finding, Searched
+from muster_conformance.explore.director import Director, Played
+from muster_conformance.explore.history import Answered, Stuck
+from muster_conformance.explore.invariants import violations
+from muster_conformance.explore.orders import Branch, Orders
+from muster_conformance.explore.schedules import Role, Scenario, Schedule
+from muster_conformance.explore.starts import Starts
+from muster_conformance.explore.writers import Crew, Port
+
+_TRIES = 3
+_UNREPEATABLE_SHARE = 0.1
+_LOOK_FOR_HARM = 1_000
+
+
+class Search:
+    def __init__(self, ports: Mapping[Role, Port], timeout: float, launcher: Launcher | None = None) -> None:
+        self.crew = Crew(ports, timeout, launcher)
+        self.starts = Starts(self.crew)
+        self._conflicts: dict[Scenario, Conflicts] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.crew.close()
+        finally:
+            self.starts.close()
+
+    def search(
+        self, scenario: Scenario, bound: int, rules: Collection[str], may_go_on: Callable[[Searched], bool]
+    ) -> Searched:
+        """Plays the orders with up to `bound` pre-emptions, until one breaks a requirement in `rules`."""
+        self._confirm_writers(scenario)
+        searched = Searched(scenario)
+        if found := self._first_finding(searched, bound, rules, may_go_on):
+            found = self._shrunk(found, rules)
+            searched.finding = self.replay(scenario, found.schedule, rules)
+            if searched.finding is None and self.crew.is_faithful:
+                searched.finding = found  # it did happen, though the port does not do the same on every run
+            elif searched.finding is None:
+                self.crew.is_faithful = True
+                return self.search(scenario, bound, rules, may_go_on)
+        if searched.finding and self._may_only_be_slow(searched.finding):
+            searched.finding = None
+            searched.gap = (
+                "the adapter has to declare lock-file, or else the port has to break a dead writer's lock within "
+                f"{self.crew.timeout:g} s once the files are old; raise --timeout if it takes longer"
+            )
+        elif not searched.finding and searched.unrepeatable > _UNREPEATABLE_SHARE * searched.schedules:
+            searched.gap = "the port has to make the same calls whenever it sees the same, or orders cannot be searched"
+        return searched
+
+    def replay(self, scenario: Scenario, schedule: Schedule, rules: Collection[str]) -> Finding | None:
+        self._confirm_writers(scenario)
+        return _finding_in(self._play(scenario, schedule, is_faithful=True), rules)
+
+    def _may_only_be_slow(self, finding: Finding) -> bool:
+        """A lock of another format may hold its own time, which the suite cannot put back."""
+        event = finding.history.events[finding.violation.fatal]
+        is_stall = isinstance(event, Stuck) or (isinstance(event, Answered) and event.detail == "lock-timeout")
+        ports = [self.crew.ports[role] for role in finding.history.scenario.writers]
+        return is_stall and not all(port.is_command or "lock-file" in port.capabilities for port in ports)
+
+    def _confirm_writers(self, scenario: Scenario) -> None:
+        self.crew.writers_for(scenario.writers)
+        for role in scenario.writers:
+            self.starts.alone(role)
+
+    def _first_finding(
+        self, searched: Searched, bound: int, rules: Collection[str], may_go_on: Callable[[Searched], bool]
+    ) -> Finding | None:
+        """A violation that is not yet harm is kept while the search looks a little further for the harm."""
+        conflicts = self._conflicts.setdefault(searched.scenario, Conflicts())
+        orders, version = Orders(bound), conflicts.version
+        omen: Finding | None = None
+        limit = None
+        while branch := orders.take():
+            searched.preemptions = branch.preemptions - 1
+            if searched.schedules == limit or not may_go_on(searched):
+                return omen
+            played = self._play_branch(searched, branch, may_preempt=branch.preemptions < bound)
+            finding = _finding_in(played, rules)
+            if finding and finding.violation.harm:
+                return finding
+            if finding and not omen:
+                omen, limit = finding, searched.schedules + _LOOK_FOR_HARM
+            if conflicts.version != version:
+                orders, version, searched.unrepeatable = Orders(bound), conflicts.version, 0
+            elif played.key == branch.key:
+                orders.add(branch, played.choices)
+            else:
+                searched.unrepeatable += 1
+        searched.preemptions = bound
+        return omen
+
+    def _play_branch(self, searched: Searched, branch: Branch, may_preempt: bool) -> Played:
+        """A port that does not repeat itself, as one whose threads race, gets a few tries to reach the branch."""
+        conflicts = self._conflicts[searched.scenario]
+        version = conflicts.version
+        for _ in range(_TRIES):
+            played = self._play(searched.scenario, branch.schedule, self.crew.is_faithful, may_preempt)
+            if played.key == branch.key or conflicts.version != version or any(violations(played.history)):
+                break
+        searched.schedules += 1
+        return played
+
+    def _play(self, scenario: Scenario, schedule: Schedule, is_faithful: bool, may_preempt: bool = False) -> Played:
+        conflicts = self._conflicts.setdefault(scenario, Conflicts())
+        with self.starts.execution(scenario, conflicts, is_faithful) as execution:
+            return Director(execution, may_preempt).play(schedule)
+
+    def _shrunk(self, finding: Finding, rules: Collection[str]) -> Finding:
+        scenario, index = finding.history.scenario, len(finding.schedule) - 1
+        while index >= 0:
+            fewer = finding.schedule[:index] + finding.schedule[index + 1 :]
+            found = _finding_in(self._play(scenario, fewer, self.crew.is_faithful), rules)
+            is_same = found and found.violation.harm == finding.violation.harm
+            if found and is_same and len(found.schedule) < len(finding.schedule):
+                finding, index = found, len(found.schedule)
+            index -= 1
+        return finding
+
+
+def _finding_in(played: Played, rules: Collection[str]) -> Finding | None:
+    for violation in violations(played.history):
+        if any(requirement in rules for requirement in violation.requirements):
+            return Finding(violation, played.schedule, played.history)
+    return None
