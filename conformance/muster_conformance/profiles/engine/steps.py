@@ -8,12 +8,13 @@ from typing import Any, Literal
 import msgspec
 
 from muster.core.engine.deliverables import reports_by_wid
-from muster.core.registry.row import Status
+from muster.core.registry.row import Row, Status
 from muster.core.registry.table import Table
+from muster.core.registry.tokens import write
 from muster_conformance.errors import AdapterBroke, Allowed, Mismatch, PortError
 from muster_conformance.profiles.engine.messages import Turn, TurnResult
 from muster_conformance.scenes.callbacks import responds
-from muster_conformance.scenes.scene import MAIN, TABLE, Scene
+from muster_conformance.scenes.scene import CONSTANTS, MAIN, TABLE, Scene
 from muster_conformance.scenes.templates import literal
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.callbacks import ScriptCalls
@@ -122,6 +123,30 @@ class Annotate(Step):
 
     def run(self, scene: Scene) -> None:
         scene.write(TABLE, literal(scene.table().to_bytes().removesuffix(b"\n")) + f" {self.words}\n")
+
+
+@step("engine.edit")
+class Edit(Step):
+    """Changes the row of `wid` as another writer might, or with `remove` removes it. If there is none, it adds one."""
+
+    wid: str
+    status: Literal["RUNNING", "FAILED", "STOPPED"] | None = None
+    started_at: str | None = None
+    tokens: dict[str, str] = {}
+    remove: bool = False
+
+    def run(self, scene: Scene) -> None:
+        scene.write(TABLE, literal(self.applied_to(scene.table()).to_bytes()))
+
+    def applied_to(self, table: Table) -> Table:
+        if self.remove:
+            return Table(b"".join(line + b"\n" for line in table.lines() if not Table(line).find(self.wid)))
+        row = table.find(self.wid)
+        old = row or Row(self.wid, CONSTANTS["stamp"], Status.RUNNING, "")
+        new = Row(
+            old.wid, self.started_at or old.started_at, Status(self.status or old.status), write(old.extra, self.tokens)
+        )
+        return table.replace(new) if row else table.append(new)
 
 
 @step("engine.move")

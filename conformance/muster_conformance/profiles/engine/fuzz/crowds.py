@@ -1,59 +1,58 @@
 """Calls of `spawn_worker` whose wids are nearly or wholly the same, in turn or at once."""
 
-from hypothesis import strategies as st
-from hypothesis.strategies import SearchStrategy, sampled_from
+from muster.core.refusal import Refusal
+from muster.core.registry.table import Table
+from muster.core.registry.wids import TakenWids, is_safe
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.fuzz.model import NOW, PATH, Model, variable
+from muster_conformance.profiles.engine import messages as m
+from muster_conformance.profiles.engine.steps import AskStatus, CheckPrivacy, Spawn
+from muster_conformance.steps.callbacks import CheckCalls
+from muster_conformance.steps.files import CheckFolder
+from muster_conformance.steps.requests import Await, Settle
 
-from muster.core.registry.wids import is_safe
-from muster_conformance.fuzz.choices import action, flag, mostly
-from muster_conformance.fuzz.drafts import Draft, runs
-from muster_conformance.fuzz.targets import Example
-
-
-def examples() -> SearchStrategy[Example]:
-    joints = sampled_from(["", "", "_", "-", ".", "/", " ", "账", "目"])
-    wids = st.tuples(sampled_from("WWWw"), joints, sampled_from("112")).map("".join)
-    spawns = st.lists(action("spawn", wids, flag), min_size=2, max_size=6)
-    # A refusal may end the case, so the wids that must be accepted come first.
-    ordered = spawns.map(lambda drawn: sorted(drawn, key=lambda spawn: not is_safe(spawn[1])))
-    return runs(_Model, sampled_from(["host", "ws/主机", "my chat"]), mostly, actions=ordered)
+_JOINTS = ["", "", "_", "-", ".", "/", " ", "账", "目"]
 
 
-class _Model(Draft):
+class Crowds(Model):
     """The case has passed as soon as the port refuses a host or a wid that it is free to refuse."""
 
-    def __init__(self, host: str, has_file: bool) -> None:
-        super().__init__()
-        self._taken: set[str] = set()
-        self._is_odd_host = len(host.split()) > 1
-        self._rule = "ENG-12" if self._is_odd_host else "ENG-14" if has_file else "ENG-41"
-        args = {"host": host} | ({} if has_file else {"path": None})
-        self.do("engine.open", args=args, **({"or_refused": ["bad-value"]} if self._is_odd_host else {}))
-        self.do("engine.session", save={"boss": "id"})
+    rule = "ENG-10"
+    share = 0.5
 
-    def spawn(self, wid: str, is_doubled: bool) -> None:
-        given = {"wid": wid, "brief": "Go.", "report_to": "${boss}"}
-        may_refuse = self._is_odd_host or not is_safe(wid) or any(_clash(wid, other) for other in self._taken)
-        if wid in self._taken:
-            self.do("engine.spawn", "ENG-11", input=given, expect={"ok": False, "step": "validate"})
-        elif is_doubled and not may_refuse:
-            self._race(given)
-        else:
-            self.do("engine.spawn", "ENG-10", input=given, or_refused=may_refuse)
-        self._taken.add(wid)
-        total = len(self._taken)
-        self.do("engine.status", self._rule, expect={"total": total, "by_status": {"DONE": total}})
-        self.do("calls", "ENG-11", expect=[{}] * total)
-        self.do("folder", "ENG-23", path="results", expect=[{"$regex": r".*\.md"}] * total)
+    def run(self, draw: Draw) -> None:
+        host, path = draw.pick(["host", "ws/主机", "my chat"]), None if draw.chance(0.2) else PATH
+        rule = "ENG-12" if " " in host else "ENG-14" if path else "ENG-41"
+        opening = m.Open(path=path, dir=variable("dir"), pid=variable("pid"), now=NOW, host=host)
+        self.ask(opening, or_refused=["bad-value"] if " " in host else [])
+        self.ask(m.MakeSession(), save={"boss": "id"})
+        spawns = [
+            (each.pick("WWWw") + each.pick(_JOINTS) + each.pick("112"), each.chance()) for each in draw.several(2, 6)
+        ]
+        taken, accepted = TakenWids(Table(), []), set[str]()
+        # A refusal may end the case, so the wids that must be accepted come first.
+        for wid, is_doubled in sorted(spawns, key=lambda spawn: not is_safe(spawn[0])):
+            given, may_refuse = {"wid": wid, "brief": "Go.", "report_to": "${boss}"}, " " in host
+            try:
+                taken.take(wid)
+            except Refusal:
+                may_refuse = True
+            if wid in accepted:
+                self.do(Spawn(input=given, expect={"ok": False, "step": "validate"}), "ENG-11")
+            elif is_doubled and not may_refuse:
+                self._race(m.CallTool(name="spawn_worker", input=given), f"first {wid}", f"second {wid}")
+            else:
+                self.do(Spawn(input=given, or_refused=may_refuse))
+            accepted.add(wid)
+            self.do(AskStatus(expect={"total": len(accepted), "by_status": {"DONE": len(accepted)}}), rule)
+            self.do(CheckCalls(expect=[{}] * len(accepted)), "ENG-11")
+            self.do(CheckFolder(path="results", expect=[{"$regex": r".*\.md"}] * len(accepted)), "ENG-23")
+        if accepted:
+            self.do(CheckPrivacy(), "ENG-53")
 
-    def _race(self, given: dict[str, str]) -> None:
-        first, second = (f"{which} {given['wid']}" for which in ("first", "second"))
-        for name in first, second:
-            self.do("engine.tool", args={"name": "spawn_worker", "input": given}, begin=name)
-        self.do("await", request=first, save={"won": "output.ok"})
-        self.do("await", "ENG-11", request=second, expect={"output": {"ok": {"$not": "${won}"}}})
-        self.do("settle")
-
-
-def _clash(one: str, other: str) -> bool:
-    shorter, longer = sorted([f"{one.lower()}-", f"{other.lower()}-"], key=len)
-    return longer.startswith(shorter)
+    def _race(self, spawn: m.CallTool, first: str, second: str) -> None:
+        self.ask(spawn, begin=first)
+        self.ask(spawn, begin=second)
+        self.do(Await(request=first, save={"won": "output.ok"}))
+        self.do(Await(request=second, expect={"output": {"ok": {"$not": "${won}"}}}), "ENG-11")
+        self.do(Settle())
