@@ -7,10 +7,14 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from muster.core.refusal import Code, Refusal
+from muster.core.server.results import Result, program_result
+from muster.core.supervisor.handle import Outcome
 from muster.runtime.store import FileStore
 
 SCRIPTED = "--", "sh"
@@ -156,13 +160,19 @@ def test_a_folder_that_is_wiped_is_told_of_and_put_back(serve, gated, workers, t
 
 
 def test_idle_clients_starve_neither_workers_nor_other_clients(serve, gated, tmp_path):
-    gated(server := serve(*SCRIPTED, under=["sh", "-c", 'ulimit -n 128 && exec "$@"', "-"]))
+    gated(server := serve(*SCRIPTED, under=["sh", "-c", 'ulimit -n 96 && exec "$@"', "-"]))
     with ExitStack() as stack:
-        for number in range(200):
+        for number in range(100):
             client = stack.enter_context(socket.create_connection((server.url.hostname, server.url.port), 60))
             client.sendall(b"POST /celes-center/wor" if number % 2 else b"")
         (tmp_path / "gate").touch()
         assert_done_with_its_reply(server)
+
+
+def test_more_clients_than_there_are_places_are_all_served(serve):
+    server = serve("--", "true", under=["sh", "-c", 'ulimit -n 96 && exec "$@"', "-"])
+    with ThreadPoolExecutor(40) as pool:
+        assert all(pool.map(lambda _: server.ask("/workers")["ok"], range(120)))
 
 
 def test_no_size_or_encoding_of_output_decides_a_verdict(serve):
@@ -211,6 +221,7 @@ def test_success_is_seen_even_if_the_server_inherits_an_ignored_sigchld(serve):
 
 def test_the_servers_own_pause_does_not_count_against_a_turn(serve, gated, tmp_path):
     gated(server := serve("--turn-timeout=4", *SCRIPTED))
+    assert server.ask("/health")["ok"]  # by now it has set the turn's timer
     server.process.send_signal(signal.SIGSTOP)
     time.sleep(4.1)  # the pause is what is tested
     server.process.send_signal(signal.SIGCONT)
@@ -256,8 +267,7 @@ def test_a_usage_event_adds_to_those_before_it(serve):
     assert (usage["tokenUsage"], usage["sessionStats"]) == ({"outputTokens": 5}, {"turns": 1, "steps": 2})
 
 
-def test_a_worker_that_breaks_the_protocol_is_not_said_to_have_been_cancelled(serve):
-    server = serve("--frames", "--", sys.executable, "-c", PROGRAM.replace("eval(turn.text)", "await eval(turn.text)"))
-    brief = "turn._link.send('stopped') or __import__('asyncio').sleep(300)"
-    server.ask("/spawn", wid="W1", brief=brief)
-    assert "the-worker-stopped-without-being-asked-to" in server.receipt("W1")
+def test_a_turn_that_a_failed_worker_abandons_has_the_failure_as_its_reason():
+    silent = Refusal(Code.SILENT, "the worker sent nothing")
+    assert program_result(Outcome("cancelled"), None, silent) == Result("lost", "the worker sent nothing")
+    assert program_result(Outcome("completed", "just in time"), None, silent).reason is None

@@ -5,13 +5,21 @@ import resource
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from muster.runtime.supervisor.clock import RunningClock, Timer
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 30
 
+# A client has this long to send its request, even if its place is needed.
+_GRACE_SECONDS = 0.5
 _RETRY_SECONDS = 0.05
+
+
+class _Idle(NamedTuple):
+    since: float
+    timer: Timer
 
 
 class Connections:
@@ -24,7 +32,7 @@ class Connections:
     def __init__(self) -> None:
         self._limit = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8)
         self._clock = RunningClock()
-        self._idle: dict[asyncio.Transport, Timer] = {}  # oldest first
+        self._idle: dict[asyncio.Transport, _Idle] = {}  # oldest first
         self._serving = 0
 
     async def accept(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
@@ -33,19 +41,18 @@ class Connections:
         listener.setblocking(False)
         try:
             while True:
-                while self._serving >= self._limit:  # new clients wait in the system's queue
-                    await asyncio.sleep(_RETRY_SECONDS)
                 try:
                     peer, _ = await loop.sock_accept(listener)
                     transport, _ = await loop.connect_accepted_socket(protocol, peer)
                 except OSError:  # the process is out of descriptors, or the client has left
                     await asyncio.sleep(_RETRY_SECONDS)
                     continue
-                self._make_room()
                 self._note_idle(transport)
+                while not self._make_room():  # new clients wait in the system's queue
+                    await asyncio.sleep(_RETRY_SECONDS)
         finally:
-            for timer in self._idle.values():
-                timer.cancel()
+            for idle in self._idle.values():
+                idle.timer.cancel()
 
     @contextmanager
     def serving(self, transport: asyncio.Transport | None) -> Iterator[None]:
@@ -53,7 +60,7 @@ class Connections:
         if transport not in self._idle:  # the client has left, or another program accepted it
             yield
             return
-        self._idle.pop(transport).cancel()
+        self._idle.pop(transport).timer.cancel()
         self._serving += 1
         try:
             yield
@@ -61,15 +68,22 @@ class Connections:
             self._serving -= 1
             self._note_idle(transport)
 
-    def _make_room(self) -> None:
-        for transport in [transport for transport in self._idle if transport.is_closing()]:
-            self._idle.pop(transport).cancel()
-        while self._idle and len(self._idle) + self._serving >= self._limit:
-            self._close(next(iter(self._idle)))
+    def _make_room(self) -> bool:
+        """Closes the oldest idle connections until there is room for one more, and tells whether there is."""
+        for transport in list(self._idle):
+            if transport.is_closing() and not transport.get_write_buffer_size():
+                self._close(transport)
+        while len(self._idle) + self._serving >= self._limit:
+            oldest = next(iter(self._idle), None)
+            if oldest is None or self._clock.time() - self._idle[oldest].since < _GRACE_SECONDS:
+                return False
+            self._close(oldest)
+        return True
 
     def _note_idle(self, transport: asyncio.Transport) -> None:
-        self._idle[transport] = self._clock.call_later(IDLE_SECONDS, lambda: self._close(transport))
+        timer = self._clock.call_later(IDLE_SECONDS, lambda: self._close(transport))
+        self._idle[transport] = _Idle(self._clock.time(), timer)
 
     def _close(self, transport: asyncio.Transport) -> None:
-        self._idle.pop(transport).cancel()
+        self._idle.pop(transport).timer.cancel()
         transport.abort()

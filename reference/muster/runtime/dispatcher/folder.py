@@ -1,5 +1,6 @@
 """What is where in the folder that `workerBase` names."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from muster.runtime.dispatcher.deliveries import INBOX, Deliveries
@@ -21,4 +22,5 @@ class BaseFolder:
     def create(self) -> None:
         """Makes the folder if it is missing, and keeps what holds briefs and replies out of an agent's commits."""
         self.path.mkdir(0o700, parents=True, exist_ok=True)
-        hide_from_git(self.path, "/results/", "/workspaces/", "/watcher.log*", "/alerts.log*")
+        with suppress(PermissionError):  # the folder is shared, and that file is another user's
+            hide_from_git(self.path, "/results/", "/workspaces/", "/watcher.log*", "/alerts.log*")

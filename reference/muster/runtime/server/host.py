@@ -94,9 +94,9 @@ class ProcessHost:
         """Does nothing, since a session takes these from its row, which has them even if only one was chosen."""
 
     async def prompt(self, session: str, text: str) -> None:
-        """Takes a session's first prompt for its brief. Any other is a receipt, which is logged whoever it is for."""
+        """Takes the prompt after `rename` for the brief. Any other is a receipt, which is logged whoever it is for."""
         recipient = self.by_id.get(session)
-        if recipient and recipient.runner is None:
+        if recipient and recipient.row and recipient.runner is None and not recipient.is_archived:
             recipient.begin(text, self._program, self._supervisor)
             if self._is_closed:
                 recipient.stop = SHUT_DOWN
