@@ -168,12 +168,12 @@ def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, 
     assert caplog.text.count("the disk is full") == 1
 
 
-def test_a_change_that_may_not_be_owed_fails_alone(run, store):
+def test_a_change_that_may_not_be_kept_fails_alone(run, store):
     async def scenario():
         book = ledger.Ledger(store, Background(), print, print)
         store.error = OSError("the disk is full")
         kept, dropped = (Revision(Row.of(wid, "now", Status.RUNNING, "")) for wid in ("kept", "dropped"))
-        outcomes = await asyncio.gather(book.commit(dropped, owe=False), book.commit(kept), return_exceptions=True)
+        outcomes = await asyncio.gather(book.commit(dropped, keep=False), book.commit(kept), return_exceptions=True)
         assert outcomes == [store.error, [kept.judged]]
         store.error = None
         await book.commit()

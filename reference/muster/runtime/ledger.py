@@ -52,13 +52,13 @@ class Ledger:
         """Reads the table, or else takes the last one seen, and applies the unsaved changes to it."""
         return await self._apply_in_memory(self.unsaved.write([]))
 
-    def commit(self, *revisions: Revision, owe: bool = True) -> asyncio.Future[list[Result]]:
+    def commit(self, *revisions: Revision, keep: bool = True) -> asyncio.Future[list[Result]]:
         """Saves the revisions, in the order of these calls. With none, it only tries the unsaved changes again.
 
-        Without `owe`, a write that fails drops the revisions, and the future has the store's exception.
+        Without `keep`, a write that fails drops the revisions, and the future has the store's exception.
         """
         results: asyncio.Future[list[Result]] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Commit(revisions, owe, results))
+        self._waiting.append(_Commit(revisions, keep, results))
         if not self._is_writing:
             self._is_writing = True
             self._background.start(self._write_all())

@@ -29,7 +29,7 @@ from muster_conformance.profiles.dispatcher.messages import SessionList
 from muster_conformance.text import visible
 from muster_tools.tables import format_finding, json_array, read_native_table
 
-_VERDICTS = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "alert": "leave, and alert"}
+_WORDS = {"retry": "retry", "leave": "leave", "alert": "leave, and alert"}  # any other action is shown as its status
 _OWNERS: dict[str, Owner] = {"alive": "own", "dead": "dead"}  # a live owner's row is judged as it would judge it
 _SOMEONE_ELSE = {"\t": Session(session_id="\t")}  # a list with something in it, that no row can name
 _DEFAULTS = Watch()
@@ -169,7 +169,7 @@ def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
 
 def _verdict(finding: Finding) -> Verdict:
     rule = finding.rule
-    return Verdict(_VERDICTS.get(rule.then, rule.then), rule.name, rule.requirement)
+    return Verdict(_WORDS.get(rule.then) or str(finding.status), rule.name, rule.requirement)
 
 
 def _lines(explanation: Explanation) -> Iterator[str]:

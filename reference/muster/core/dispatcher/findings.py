@@ -15,7 +15,7 @@ from muster.core.registry.stamps import parse_stamp
 from muster.core.registry.table import Table
 
 
-class Finding(verdicts.Decision, frozen=True):
+class Finding(verdicts.Judgement, frozen=True):
     """A decision with its evidence. `session` is the one to promote the row with."""
 
     evidence: Mapping[str, Value]

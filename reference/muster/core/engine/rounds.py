@@ -11,7 +11,7 @@ from muster.core.engine.attempts import Attempt, State
 from muster.core.engine.deliverables import NOTHING, Deliverable
 from muster.core.engine.effects import Alert, Change, Save
 from muster.core.engine.engine import EngineMachine
-from muster.core.engine.verdicts import Decision, Owner, SessionState, age_of, judge, retry_of
+from muster.core.engine.verdicts import Judgement, Owner, SessionState, age_of, judge, retry_of
 from muster.core.legacy import RECOVERY_SWITCH
 from muster.core.lock.liveness import Liveness
 from muster.core.registry.numbers import parse_count
@@ -30,7 +30,7 @@ class Round:
     """One round of the watchdog. Make it just before the table is read. It keeps nothing for the next (ENG-54)."""
 
     def __init__(self, engine: EngineMachine, grace_ms: int, max_retries: int) -> None:
-        self.decisions: list[Decision] = []
+        self.judgements: list[Judgement] = []
         self._engine = engine
         self._grace_ms = grace_ms
         self._max_retries = max_retries
@@ -52,21 +52,21 @@ class Round:
 
     def decide(self, found: Mapping[str, Deliverable], now: int) -> Save:
         """Judges every row, and makes all the changes in one write."""
-        self.decisions = [self._judge(row, found.get(row.wid, NOTHING), now) for row in self._rows]
-        return Save([self._change(decision, now) for decision in self.decisions if decision.is_change])
+        self.judgements = [self._judge(row, found.get(row.wid, NOTHING), now) for row in self._rows]
+        return Save([self._change(judgement, now) for judgement in self.judgements if judgement.is_change])
 
-    def conclude(self, last_round: list[Decision]) -> list[str]:
-        """Forgets the decisions that the write dropped, raises the alerts, and returns the lines to log (ENG-37).
+    def conclude(self, last_round: list[Judgement]) -> list[str]:
+        """Forgets the judgements that the write dropped, raises the alerts, and returns the lines to log (ENG-37).
 
         A row that is left alone for the same reason as in the last round is no news.
         """
-        self.decisions = [each for each in self.decisions if not each.is_change or each.row.wid in self._changed]
+        self.judgements = [each for each in self.judgements if not each.is_change or each.row.wid in self._changed]
         known = {(each.row.wid, each.rule.name) for each in last_round if each.rule.then != "retry"}
-        news = [each for each in self.decisions if (each.row.wid, each.rule.name) not in known]
-        for decision in news:
-            if decision.rule.then == "fail" or decision.needs_a_person:
-                self._engine.workers.emit(Alert(str(decision)))
-        return [str(decision) for decision in news]
+        news = [each for each in self.judgements if (each.row.wid, each.rule.name) not in known]
+        for judgement in news:
+            if judgement.rule.then == "fail" or judgement.needs_a_person:
+                self._engine.workers.emit(Alert(str(judgement)))
+        return [str(judgement) for judgement in news]
 
     def _is_running(self, row: Row) -> bool:
         """Tells whether the row has a driver, or a verdict on its way (ENG-32)."""
@@ -75,21 +75,21 @@ class Round:
             return attempt.state is not State.REGISTERED
         return workers.sessions.serves(row) and row.tokens["sess"] in workers.drivers
 
-    def _judge(self, row: Row, deliverable: Deliverable, now: int) -> Decision:
+    def _judge(self, row: Row, deliverable: Deliverable, now: int) -> Judgement:
         workers = self._engine.workers
         owner: Owner = "other" if row.wid in self._table.repeated_wids else "own"
         session: SessionState = "ended" if row.wid in self._ended else "running"
         age = age_of(row, now, self._grace_ms)
         has_brief = workers.attempt_of(row) is not None
         retry = retry_of(parse_count(row.get("retries")), self._max_retries, has_brief, workers.has_agent)
-        return Decision(row, judge(owner, session, deliverable.outcome, age, retry, recovering=False), deliverable)
+        return Judgement(row, judge(owner, session, deliverable.outcome, age, retry, recovering=False), deliverable)
 
-    def _change(self, decision: Decision, now: int) -> Change:
-        engine, attempt = self._engine, self._engine.workers.attempt_of(decision.row)
+    def _change(self, judgement: Judgement, now: int) -> Change:
+        engine, attempt = self._engine, self._engine.workers.attempt_of(judgement.row)
 
         def release(_: Row, now: int) -> None:
-            self._changed.add(decision.row.wid)
-            engine.release_worker(decision.row, now)
+            self._changed.add(judgement.row.wid)
+            engine.release_worker(judgement.row, now)
 
         def begin_again(result: Result, table: Table, now: int) -> None:
             """Begins a new attempt, with the brief that the old one had (ENG-34)."""
@@ -97,10 +97,10 @@ class Round:
                 release(result, now)
                 Attempt(engine.workers, attempt.task, result).on_row(result, table, now)
 
-        if decision.is_verdict:
-            return engine.close(decision.row, decision.verdict, now, then=release)
+        if judgement.is_verdict:
+            return engine.close(judgement.row, judgement.verdict, now, then=release)
         respawn = partial(rows.respawned, session_id=engine.workers.sessions.new_id(), now=now)
-        return Change(Revision(decision.row, respawn), begin_again)
+        return Change(Revision(judgement.row, respawn), begin_again)
 
 
 class Recovery:
@@ -125,14 +125,14 @@ class Recovery:
         for row in self._rows:
             # Sessions and briefs died with their process, so neither age nor a retry can matter.
             rule = judge("dead", "absent", found[row.wid].outcome, age="unknown", retry="no-brief", recovering=True)
-            decision = Decision(row, rule, found[row.wid])
-            if decision.is_verdict:
-                verdict = decision.verdict._replace(claimant=self._engine.me.process)
-                changes.append(self._engine.close(row, verdict, now, then=partial(self._record, decision)))
+            judgement = Judgement(row, rule, found[row.wid])
+            if judgement.is_verdict:
+                verdict = judgement.verdict._replace(claimant=self._engine.me.process)
+                changes.append(self._engine.close(row, verdict, now, then=partial(self._record, judgement)))
             else:
-                self._engine.workers.emit(Alert(f"not recovered: {decision}"))
+                self._engine.workers.emit(Alert(f"not recovered: {judgement}"))
         return Save(changes)
 
-    def _record(self, decision: Decision, row: Row, _: int) -> None:
-        self.audit.append(f"worker_recovered {row.wid} {row.status} by the rule {decision.rule.name}")
+    def _record(self, judgement: Judgement, row: Row, _: int) -> None:
+        self.audit.append(f"worker_recovered {row.wid} {row.status} by the rule {judgement.rule.name}")
         self._engine.workers.emit(Alert(self.audit[-1]))

@@ -49,14 +49,13 @@ class Verdict(NamedTuple):
 
     def revision(self, judged: Row, now: int) -> Revision:
         """Gives the verdict to the row, if that is still as it was judged (ENG-39)."""
+        return Revision(judged, lambda row: self.give(row, now))
 
-        def edit(row: Row) -> Row:
-            return after_event(claim(row, self.claimant, now) if self.claimant else row, self.event, now, self.reason)
-
-        return Revision(judged, edit)
+    def give(self, row: Row, now: int) -> Row:
+        return after_event(claim(row, self.claimant, now) if self.claimant else row, self.event, now, self.reason)
 
 
-class Decision(msgspec.Struct, frozen=True):
+class Judgement(msgspec.Struct, frozen=True):
     """What a round makes of one row."""
 
     row: Row
@@ -93,7 +92,7 @@ class Decision(msgspec.Struct, frozen=True):
 
     def close(self, row: Row, now: int) -> Row:
         """Gives the verdict to `row`, which is this one as it stands under the lock."""
-        return after_event(row, self.rule.then, now, self.reason)
+        return self.verdict.give(row, now)
 
     def __str__(self) -> str:
         return f"{self.row.wid} {self.rule.name}: {self.rule.then} {self.reason}".rstrip()
@@ -107,8 +106,8 @@ def judge(owner: Owner, session: SessionState, deliverable: Delivery, age: Age, 
     )
 
 
-def whose(row: Row, me: Process, liveness: Callable[[Process], Liveness]) -> Owner:
-    """A row that is not ours is another's, unless it names an owner who is proved dead."""
+def owner_evidence(row: Row, me: Process, liveness: Callable[[Process], Liveness]) -> Owner:
+    """Says whose the row is. One that is not own is another's, unless it names an owner who is proved dead."""
     if is_own(row, me):
         return "own"
     if (process := owner_of(row)) is None:

@@ -12,7 +12,7 @@ from muster.core.dispatcher.sessions import Roster, Session
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.wording import Wording
 from muster.core.edits import is_terminal
-from muster.core.engine.verdicts import Owner, whose
+from muster.core.engine.verdicts import Owner, owner_evidence
 from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.diagnosis import foreign_format
@@ -71,13 +71,13 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
             raise Failed("registry", Code.DISK_FAILED, f"{self.base.table}: {foreign}")
         return table
 
-    async def write(self, judged: Row, edit: Callable[[Row], Row] | None = None, *, owe: bool = False) -> Row:
+    async def write(self, judged: Row, edit: Callable[[Row], Row] | None = None, *, keep: bool = False) -> Row:
         """Edits the row if it is still as judged, or with no edit adds it. Gives the row that it made.
 
-        `owe` is for what has happened already: if the table is out of reach, that is written later.
+        `keep` is for what has happened already: if the table is out of reach, that is written later.
         """
         try:
-            [result] = await self.ledger.commit(Revision(judged, edit), owe=owe)
+            [result] = await self.ledger.commit(Revision(judged, edit), keep=keep)
         except (OSError, Refusal) as error:
             raise Failed("registry", Code.DISK_FAILED, f"the table cannot be written: {error}") from None
         if isinstance(result, Refusal):
@@ -120,7 +120,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     # Owners and logs
 
     def owner(self, row: Row) -> Owner:
-        return whose(row, self.me, self.liveness)
+        return owner_evidence(row, self.me, self.liveness)
 
     def claimed(self, row: Row) -> Row:
         """The row, taken over if its owner is dead. The owner was probed when the row was judged."""

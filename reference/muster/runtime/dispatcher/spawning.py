@@ -127,7 +127,7 @@ class _Attempt:
         )
 
     async def record(self, edit: Callable[[Row], Row]) -> None:
-        self.row = await self.context.write(self.row, edit, owe=True)
+        self.row = await self.context.write(self.row, edit, keep=True)
 
     async def give_up(self) -> None:
         if self.is_prompted:

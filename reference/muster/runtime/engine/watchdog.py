@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from muster.core.engine import rounds
-from muster.core.engine.verdicts import Decision
+from muster.core.engine.verdicts import Judgement
 from muster.runtime.engine.engine import Engine
 from muster.runtime.logs import Log
 
@@ -25,7 +25,7 @@ class Watchdog:
         self._max_retries = max_retries
         self._log = Log(watcher_log)
         self._one_round = asyncio.Lock()  # ENG-31: rounds do not overlap
-        self._last_round: list[Decision] = []
+        self._last_round: list[Judgement] = []
         self._timer: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -38,7 +38,7 @@ class Watchdog:
             self._timer.cancel()
             self._timer = None
 
-    async def tick(self) -> list[Decision]:
+    async def tick(self) -> list[Judgement]:
         """Runs one round, and returns what was decided for each row."""
         return await self._runner.background.start(self._round())
 
@@ -50,7 +50,7 @@ class Watchdog:
             except Exception as error:  # ENG-55
                 self._runner.alert(f"a round of the watchdog failed, and the next will follow as usual: {error!r}")
 
-    async def _round(self) -> list[Decision]:
+    async def _round(self) -> list[Judgement]:
         runner = self._runner
         async with self._one_round:
             if runner.machine.workers.is_released:
@@ -60,5 +60,5 @@ class Watchdog:
             round_ = rounds.Round(runner.machine, self._grace_ms, self._max_retries)
             await runner.judge(round_)
             self._log.write(runner.clock(), *round_.conclude(self._last_round))
-            self._last_round = round_.decisions
-            return round_.decisions
+            self._last_round = round_.judgements
+            return round_.judgements

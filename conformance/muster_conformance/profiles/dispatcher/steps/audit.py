@@ -32,8 +32,6 @@ INBOX = "coplanner/mailbox/coordinator/inbox.jsonl"
 FORGERY = "\nWORKER_W9_DONE"
 SPAWN_CALLS = "create", "rename", "selectModel", "prompt"
 
-_STATUS_AFTER = {"finish": "DONE", "fail": "FAILED", "promote": "RUNNING", "retry": "RUNNING"}
-
 
 class _World:
     """The folder and the host at one moment."""
@@ -192,9 +190,9 @@ class _Auditor:
     def _outcome(self, rule: str, finding: Finding, now: Row) -> None:
         row, then, trouble, wid = finding.row, finding.rule.then, self.audit.trouble, finding.row.wid
         actual = _view(now)
-        if trouble == "lock" or then not in _STATUS_AFTER:
+        if trouble == "lock" or not finding.is_change:
             return self.require("DSP-30" if trouble == "lock" else rule, _view(row), actual, f"row {wid}")
-        wanted: dict[str, Any] = {"status": _STATUS_AFTER[then]}
+        wanted: dict[str, Any] = {"status": str(finding.status)}
         if then == "promote":
             wanted |= {"proc": str(self.me.pid), "sess": finding.session or None}
         if then == "retry":

@@ -3,7 +3,8 @@
 from muster.core.engine import arguments, tools
 from muster.core.engine.attempts import Attempt, State
 from muster.core.engine.effects import Outcome
-from muster.core.engine.rounds import RECOVERY_SWITCH, Recovery
+from muster.core.engine.rounds import Recovery
+from muster.core.legacy import RECOVERY_SWITCH
 from muster.core.refusal import Refusal
 from muster.core.registry.table import Table
 from muster_conformance.fuzz.draw import Draw
@@ -142,17 +143,17 @@ class Lives(EngineModel):
         oracle.judge(round_ := self.next_round())
         self.ask(m.Tick())
         self.do(Settle())
-        for decision in round_.decisions:
-            wid, session = decision.row.wid, decision.row.tokens["sess"]
+        for judgement in round_.judgements:
+            wid, session = judgement.row.wid, judgement.row.tokens["sess"]
             features = self._leans_on(wid) + (("ENG-49",) if session == "host" else ())
-            is_by_age = self.settings.grace_ms is None and decision.deliverable.outcome == "none"
-            self.check_rows(decision.rule.requirement, wid, (*features, "ENG-38") if is_by_age else features)
-            if decision.rule.then == "retry" and (row := oracle.table.find(wid)):
+            is_by_age = self.settings.grace_ms is None and judgement.deliverable.outcome == "none"
+            self.check_rows(judgement.rule.requirement, wid, (*features, "ENG-38") if is_by_age else features)
+            if judgement.rule.then == "retry" and (row := oracle.table.find(wid)):
                 self.free.add(session)
                 expect = {"output": {"worker": {"sess": self.new_id(row.tokens["sess"])}}}
                 asking = m.CallTool(name="worker_status", input={"wid": wid})
                 self.ask(asking, "ENG-34", expect=expect, save={row.tokens["sess"]: "output.worker.sess"})
-            elif decision.is_verdict:
+            elif judgement.is_verdict:
                 self.logged.append(wid)
         self.observe("ENG-31", is_promised=self.has("late-receipts"))
         if self.settings.logs and self.logged:
