@@ -231,6 +231,7 @@ class Pause(Step):
         adapter = scene.adapters[MAIN]
         if scene.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
             raise Skip("a time ran out before the port could be paused")
+        time.sleep(0.1)  # a pause shows the fault only if it finds the port waiting for its sockets
         scene.transcript.note(f"the port is stopped for {self.ms} ms")
         adapter.signal(signal.SIGSTOP)
         try:

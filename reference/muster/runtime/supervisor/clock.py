@@ -6,6 +6,8 @@ from typing import Protocol
 
 from muster.core.supervisor.pauses import LOOK_SECONDS, RunningTime
 
+_CATCH_UP_SECONDS = 0.05
+
 
 class Timer(Protocol):
     def cancel(self) -> None: ...
@@ -39,17 +41,20 @@ class _Timer:
         self._clock = clock
         self._due = due
         self._callback = callback
-        self._wait()
+        self._wait(due - clock.time())
 
     def cancel(self) -> None:
         self._next_look.cancel()
 
-    def _wait(self) -> None:
-        delay = min(self._due - self._clock.time(), LOOK_SECONDS)
-        self._next_look = asyncio.get_running_loop().call_later(delay, self._look)
+    def _wait(self, seconds: float) -> None:
+        self._next_look = asyncio.get_running_loop().call_later(min(seconds, LOOK_SECONDS), self._look)
 
     def _look(self) -> None:
-        if self._clock.time() >= self._due:
-            self._callback()
+        loop = asyncio.get_running_loop()
+        if (left := self._due - self._clock.time()) > 0:
+            self._wait(left)
+        elif loop.time() - self._next_look.when() > LOOK_SECONDS:
+            # The time ran out as a pause began. What came during the pause is read first.
+            self._next_look = loop.call_later(_CATCH_UP_SECONDS, self._callback)
         else:
-            self._wait()
+            self._callback()
