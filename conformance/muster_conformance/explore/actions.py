@@ -131,7 +131,8 @@ def describe(action: Action, writer: str, folder: Folder) -> None:
         elif writer not in file.lockers or not holds_lock(call):
             action.lock = request
     action.counts_links = action.verb == "stat" and file.lockers.get(writer) == call.integer(0)
-    action.label, action.uses = _by_descriptor(action.verb, folder.alias(file.name, writer), action.counts_links)
+    alias = folder.alias(file.name, writer)
+    action.label, action.uses = _by_descriptor(action.verb, alias, action.counts_links)
     if call.syscall.source is not None and action.verb == "write":
         source = folder.with_inode(os.stat(call.link_to(call.syscall.source)))
         if source:
@@ -198,6 +199,7 @@ def _view(file: File | None, writer: str, folder: Folder) -> Hashable:
         return None
     if file.is_folder and file.name != ".":
         return file.id, folder.entries(file.name)
-    if file.id.maker == writer and (file.edit is None or file.edit[0] == writer):
+    edit = OWN if file.edit and file.edit[0] == writer else file.edit
+    if file.id.maker == writer and edit in (None, OWN):
         return OWN  # a writer that polls makes a new file in each round, and learns nothing from it
-    return file.id, file.edit
+    return file.id, edit

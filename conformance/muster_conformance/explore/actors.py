@@ -9,7 +9,7 @@ import msgspec
 from muster_conformance.explore.actions import Action
 from muster_conformance.explore.history import COUNTER
 from muster_conformance.explore.schedules import Name, Scenario, Turn
-from muster_conformance.explore.waiting import Trail
+from muster_conformance.explore.waiting import Round, Trail
 from muster_conformance.explore.writers import Writer
 
 
@@ -32,7 +32,7 @@ class Actor:
     let through in that order, and `next` is the first of them, once it has been described.
     """
 
-    def __init__(self, name: Name, writer: Writer, changes: list[Change]) -> None:
+    def __init__(self, name: Name, writer: Writer, changes: list[Change], polls: set[Round]) -> None:
         self.name = name
         self.writer = writer
         self.changes = deque(changes)
@@ -42,7 +42,8 @@ class Actor:
         self.state = 0
         self.contested_calls = 0
         self.made: Counter[str] = Counter()
-        self.trail: Trail[Action] = Trail()
+        self._polls = polls
+        self.trail: Trail[Action] = Trail(polls)
         self.locks: list[Action] = []
         self.has_left_traces = False
         self.has_just_left_one = False
@@ -53,6 +54,9 @@ class Actor:
     @property
     def is_at_work(self) -> bool:
         return self.current is not None and not self.is_dead
+
+    def forget_polling(self) -> None:
+        self.trail = Trail(self._polls)
 
     def state_after(self, action: Action, seen: Hashable) -> int:
         return hash((self.state, action.uses, action.verb, seen))

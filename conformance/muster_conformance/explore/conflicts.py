@@ -51,6 +51,10 @@ class Conflicts:
             answer = self._answers[writer, uses] = self._conflicts(writer, uses)
         return answer
 
+    def is_contested_change(self, writer: str, uses: tuple[Use, ...]) -> bool:
+        """A name that only a listing would show does not count."""
+        return self.is_contested(writer, tuple([use for use in uses if use.changes and use.aspect != "entries"]))
+
     def _conflicts(self, writer: str, uses: tuple[Use, ...]) -> bool:
         return any(self._users[rival] - {writer} for use in uses for rival in _rivals(use))
 

@@ -64,7 +64,7 @@ def describe(searches: Iterable[Searched]) -> Iterator[str]:
 def _place(searched: Searched) -> tuple[int, ...]:
     scenario = searched.scenario
     kinds = list(_TROUBLE).index(scenario.trouble), list(_WORK).index(scenario.work), scenario.waits
-    return len(scenario.writers), *kinds, -searched.preemptions, list(_STARTS).index(scenario.start)
+    return len(scenario.writers), *kinds, scenario.coarse, -searched.preemptions, list(_STARTS).index(scenario.start)
 
 
 def _orders(searched: Searched) -> str:
@@ -72,6 +72,8 @@ def _orders(searched: Searched) -> str:
     writers = f"{len(scenario.writers)} {'waiting writers' if scenario.waits else 'writers'}{_WORK[scenario.work]}"
     bound = {0: "no pre-emption", 1: "up to 1 pre-emption"}.get(searched.preemptions)
     bound = bound or f"up to {searched.preemptions} pre-emptions"
+    if scenario.coarse and searched.preemptions:
+        bound += ", each just before a change" if searched.preemptions > 1 else " just before a change"
     return f"every order of {writers} with {bound}{_TROUBLE[scenario.trouble]}"
 
 

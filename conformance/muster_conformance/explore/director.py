@@ -14,7 +14,6 @@ from muster_conformance.explore.execution import Execution
 from muster_conformance.explore.history import EARLIER, LAST, Answered, History, Stuck
 from muster_conformance.explore.orders import Choice, Option
 from muster_conformance.explore.schedules import LOCK, TABLE, Fault, Schedule, Turn
-from muster_conformance.explore.waiting import Trail
 
 _SECOND_CHANCES = 2
 _BETWEEN_CHANCES_SECONDS = 0.25
@@ -36,6 +35,7 @@ class Director:
     def __init__(self, execution: Execution, may_preempt: bool = False) -> None:
         self._run = execution
         self._trouble = execution.history.scenario.trouble
+        self._is_coarse = execution.history.scenario.coarse
         self._may_preempt = may_preempt
         self._turns: Schedule = ()
         self._choices: list[Choice] = []
@@ -71,16 +71,12 @@ class Director:
         actor = next((actor for actor in run.actors if actor.name == turn.writer), None)
         if actor is None or actor.next is None:
             return
-        if not actor.is_at(turn) and not run.is_blocked(actor):
-            if not run.can_move(actor):  # the schedule has it poll on
-                self._end_turn()
-                actor.trail = Trail()
-            if is_last and turn.until is None:
-                self._key = self._key_of(actor)
-                self._move(actor)
-                return
-            while not actor.is_at(turn) and run.can_move(actor):
-                self._move(actor)
+        if is_last and turn.until is None and run.can_move(actor):
+            self._key = self._key_of(actor)
+            self._move(actor)
+            return
+        while not actor.is_at(turn) and run.can_move(actor):
+            self._move(actor)
         if turn.then and actor.is_at(turn):
             self._key = self._key_of(actor, turn.then)
             self._turns += self._turns_to(actor, turn.then)
@@ -89,31 +85,25 @@ class Director:
 
     def _move(self, actor: Actor) -> None:
         if actor is not self._current:
-            self._end_turn()
-            self._current = actor
+            self._turns += self._closing_turn()
+            self._current, self._has_made_contested_call = actor, False
         self._has_made_contested_call |= self._run.is_contested(actor)
         self._run.step(actor)
-
-    def _end_turn(self) -> None:
-        self._turns += self._closing_turn()
-        self._current, self._has_made_contested_call = None, False
 
     def _closing_turn(self) -> Schedule:
         return (self._current.turn_so_far(),) if self._current and not self._current.is_dead else ()
 
-    def _next_to_move(self) -> Actor | None:
-        if self._current and self._run.can_move(self._current):
+    def _next_to_move(self, is_hasty: bool = False) -> Actor | None:
+        if self._current and self._run.can_move(self._current, is_hasty):
             return self._current
-        return next((actor for actor in self._run.actors if self._run.can_move(actor)), None)
+        return next((actor for actor in self._run.actors if self._run.can_move(actor, is_hasty)), None)
 
     # Noting choices
 
     def _note_choice(self, chosen: Actor) -> None:
-        run, current = self._run, self._current
-        goes_on = chosen is current
+        run, goes_on = self._run, chosen is self._current
         is_contested = run.is_contested(chosen)
-        # To stop a writer before its first contested call is the same as not to have begun its turn.
-        may_switch = not goes_on or (self._may_preempt and is_contested and self._has_made_contested_call)
+        may_switch = not goes_on or (is_contested and self._may_stop(chosen))
         others = [Option(self._turns_to(chosen, f), False, self._key_of(chosen, f)) for f in self._faults(chosen)]
         for actor in run.actors if may_switch else ():
             if actor is chosen or actor.next is None or self._has_earlier_twin(actor):
@@ -122,11 +112,14 @@ class Director:
             faults: list[Fault | None] = [fault for fault in self._faults(actor) if can_move or fault == "kill"]
             for fault in [None, *faults] if can_move else faults:
                 others.append(Option(self._turns_to(actor, fault), goes_on, self._key_of(actor, fault)))
-            if actor is current and not can_move and not run.is_blocked(actor):
-                # It may be about to give up, or only look as if it polled.
-                others.append(Option(self._turns_to(actor, None), True, self._key_of(actor)))
         if others or is_contested:
             self._choices.append(Choice(self._turns, self._key_of(chosen), others))
+
+    def _may_stop(self, actor: Actor) -> bool:
+        # To stop a writer before its first contested call is the same as not to have begun its turn.
+        if not (self._may_preempt and self._has_made_contested_call and actor.next):
+            return False
+        return not self._is_coarse or self._run.conflicts.is_contested_change(actor.name, actor.next.uses)
 
     def _faults(self, actor: Actor) -> tuple[Fault, ...]:
         if self._struck or actor.next is None:
@@ -183,7 +176,7 @@ class Director:
         run, chances = self._run, 0
         deadline = time.monotonic() + run.crew.timeout
         while True:
-            while actor := self._next_to_move():
+            while actor := self._next_to_move(is_hasty=True):  # one that only seems to poll gets another chance
                 self._current = actor
                 run.step(actor)
             waiting = [actor for actor in run.actors if actor.is_at_work]

@@ -4,6 +4,7 @@ Only the calls that tell the story are drawn: those on a file that the spec name
 syncs, was struck or was fatal. A name that begins with the table's is shown without that beginning.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -27,7 +28,7 @@ SCHEDULE = "schedule"  # the label of a drawing among the details of a result
 _FATAL = "=>"
 _SEPARATOR = " | "
 _MOST_ROWS = 44
-_LONGEST_NAME = 16
+_LONGEST_NAME = 24
 _STARTS: dict[Start, str] = {
     "table": "",
     "no-table": "There is no table yet.",
@@ -89,9 +90,9 @@ def _shown(history: History, fatal: int) -> Iterator[tuple[int, Event]]:
 
 
 def _tells_of_locking(call: Called, users: Mapping[str, set[str]]) -> bool:
-    if call.verb in ("lock", "unlock", "probe"):
+    if call.verb == "probe":
         return True
-    if call.names == (".",) or call.verb in ("read", "chmod", "list"):
+    if (call.names == (".",) and call.verb not in ("lock", "unlock")) or call.verb in ("read", "chmod", "list"):
         return False
     if call.verb == "stat" and (not call.is_by_name or call.names == (TABLE,)):
         return False
@@ -143,7 +144,8 @@ def _whose(file: FileId | None, call: Called) -> str:
 def _name(name: str) -> str:
     if name == ".":
         return "the folder"
-    return name if name == TABLE else _cut(name.removeprefix(TABLE), 24 if is_specified(name) else _LONGEST_NAME)
+    # What follows the first digit is a pid or is random, and only takes room.
+    return name if name == TABLE else _cut(re.sub("[0-9].*", "…", name.removeprefix(TABLE)), _LONGEST_NAME)
 
 
 def _cut(text: str, limit: int) -> str:

@@ -23,7 +23,6 @@ from muster_conformance.explore.conflicts import Conflicts, Use
 from muster_conformance.explore.folder import File, Folder
 from muster_conformance.explore.history import EARLIER, ELSEWHERE, Aged, Answered, Called, FileId, History, Killed
 from muster_conformance.explore.schedules import LOCK, NAMES, TABLE, Fault, Scenario
-from muster_conformance.explore.waiting import Trail
 from muster_conformance.explore.writers import Crew
 from muster_conformance.gate.calls import Call
 from muster_conformance.gate.descriptors import borrowed, write_half
@@ -53,8 +52,10 @@ class Execution:
 
     def begin(self) -> None:
         scenario = self.history.scenario
-        for name, writer in zip(NAMES, self.crew.writers_for(scenario.writers), strict=False):
-            self.actors.append(actor := Actor(name, writer, changes_for(name, scenario)))
+        writers = self.crew.writers_for(scenario.writers)
+        for name, role, writer in zip(NAMES, scenario.writers, writers, strict=False):
+            actor = Actor(name, writer, changes_for(name, scenario), self.crew.polls[role, scenario.waits])
+            self.actors.append(actor)
             writer.on_call = partial(self._arrive, actor)
             self._send_change(actor)
         for actor in self.actors:
@@ -76,10 +77,12 @@ class Execution:
         action = actor.next
         return bool(action and action.lock and action.lock.blocks and actions.is_locked_out(action, actor.name))
 
-    def can_move(self, actor: Actor) -> bool:
+    def can_move(self, actor: Actor, is_hasty: bool = False) -> bool:
+        """False if it has finished, or waits. If the caller `is_hasty`, it is enough that the writer seems to poll."""
         if actor.next is None or self.is_blocked(actor):
             return False
-        return not actor.trail.is_polling(actor.next.label, partial(self._still_sees, actor))
+        tries = actor.trail.tries_to_repeat(actor.next.label, is_hasty)
+        return not (tries and all(self._still_sees(actor, action, seen) for action, seen in tries))
 
     def would_see(self, actor: Actor, action: Action) -> Hashable:
         if action.pid is None:
@@ -109,7 +112,6 @@ class Execution:
             actor.state = actor.state_after(action, seen)
             actor.contested_calls += 1
         actor.made[action.label] += 1
-        actor.trail.add(action.label, seen, action if action.may_be_a_try else None)
         actor.next, actor.has_looked = None, True
         actor.arrived.popleft()
 
@@ -117,6 +119,8 @@ class Execution:
         found, source = action.file or files.get(action.names[-1]), files.get(action.names[0])
         event = Called(actor.name, action.verb, action.names, _id_of(found), _id_of(source), fault)
         event.is_by_name, event.was_taken = action.file is None, seen is True
+        whose = found and (found.id.maker == actor.name, found.id.maker == EARLIER)
+        actor.trail.add(action.label, seen, (whose, event.was_taken), action if action.may_be_a_try else None)
         self._under_way = actor, action, event
         self.history.events.append(event)
         self._answer(actor, action, fault, seen)
@@ -135,7 +139,7 @@ class Execution:
         self.folder.age()
         self.history.events.append(Aged())
         for actor in self.actors:
-            actor.trail = Trail()
+            actor.forget_polling()
 
     def add_change(self, actor: Actor, change: Change) -> None:
         actor.changes.append(change)
@@ -222,7 +226,8 @@ class Execution:
                 event.removes_lock = lock.id
         file = action.file or folder.files.get(action.names[-1])
         if file and verb in CHANGING_CONTENT:
-            file.edit = actor.name, actor.contested_calls
+            # To empty an empty file changes nothing, or writers that poll in that way would keep waking each other.
+            file.edit = None if verb == "overwrite" else (actor.name, actor.contested_calls)
         if folder.files.get(TABLE) is not table or (table and file is table and verb in CHANGING_CONTENT):
             event.table = folder.table()
         if file and verb == "lock":
@@ -244,7 +249,8 @@ class Execution:
 
     def _send_change(self, actor: Actor) -> None:
         change = actor.current = actor.changes.popleft()
-        actor.trail, actor.has_looked, actor.has_exited = Trail(), False, False
+        actor.has_looked = actor.has_exited = False
+        actor.forget_polling()
         arguments: dict[str, object] = {"path": f"{self.folder.path}/{TABLE}", "wid": change.wid, "stale_ms": 30_000}
         arguments |= {"timeout_ms": _PATIENT_MS if change.waits else 0, "poll_ms": 1}
         if change.op == "lock.increment":
@@ -308,9 +314,10 @@ class Execution:
         if reply.result is not None:
             count = reply.result.get("count")
             return answer("acknowledged", count=count if isinstance(count, int) else None)
-        if reply.refused in (None, UNSAVED, UNSUPPORTED):
-            return answer("failed", visible(shorten(reply.refused or str(reply.error).partition("\n")[0], 120)))
-        return answer("refused", visible(shorten(str(reply.refused), 60)))
+        if reply.refused is not None:
+            is_uncertain = reply.refused in (UNSAVED, UNSUPPORTED)
+            return answer("failed" if is_uncertain else "refused", visible(shorten(reply.refused, 60)))
+        return answer("failed" if actor.writer.port.is_command else "threw", _headline(reply.error or ""))
 
     def _record_answer(self, actor: Actor, answer: Answered) -> None:
         self.history.events.append(answer)
@@ -352,6 +359,12 @@ class Execution:
 
 
 _FORKS = "the command exits while a process that it started is still at work. It has to wait for what it starts"
+
+
+def _headline(error: str) -> str:
+    """Python says last what was thrown, and other languages first."""
+    lines = error.strip().splitlines() or [""]
+    return visible(shorten(lines[-1] if lines[0].startswith("Traceback") else lines[0], 120))
 
 
 def _id_of(file: File | None) -> FileId | None:

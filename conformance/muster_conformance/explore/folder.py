@@ -34,7 +34,8 @@ Snapshot = Mapping[str, Entry]
 class File(msgspec.Struct, eq=False, gc=False):
     """`handle` keeps the inode from being used again. `name` is the last that the file was given.
 
-    `edit` stands for the last change of its content, and `lockers` has the descriptor by which each writer locked it.
+    `edit` stands for the last change of its content, and is None while it is empty. `lockers` has the descriptor by
+    which each writer locked it.
     """
 
     id: FileId
@@ -69,6 +70,7 @@ class Folder:
             if entry:
                 _restore(f"{path}/{name}", entry)
             self.look_at(name, EARLIER)
+            self.files[name].edit = EARLIER, 0
         self.age()
 
     def alias(self, name: str, writer: str) -> str:

@@ -64,11 +64,11 @@ class TableState(msgspec.Struct, frozen=True, gc=False):
 
 
 class Answered(msgspec.Struct, gc=False):
-    """A change that `failed`, as by an exception or a command's exit status, may or may not have been made."""
+    """If a command `failed`, or a port `threw`, the change may or may not have been made."""
 
     writer: str
     wid: str
-    outcome: Literal["acknowledged", "refused", "failed"]
+    outcome: Literal["acknowledged", "refused", "failed", "threw"]
     detail: str = ""
     count: int | None = None
 

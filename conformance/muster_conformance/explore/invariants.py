@@ -15,6 +15,7 @@ from muster_conformance.explore.history import (
     LAST,
     Answered,
     Called,
+    FileId,
     History,
     Killed,
     Stuck,
@@ -30,7 +31,7 @@ def violations(history: History) -> Iterator[Violation]:
     yield from _stalls(history)
     yield from power_cut.violations(history)
     yield from _thefts(history)
-    yield from _left_behind(history)
+    yield from _untroubled_slips(history)
 
 
 def _lost_or_torn(history: History) -> Iterator[Violation]:
@@ -123,7 +124,7 @@ def _stalls(history: History) -> Iterator[Violation]:
 def _thefts(history: History) -> Iterator[Violation]:
     """A writer removes the lock of another that is still at work under it."""
     holders: set[str] = set()
-    judged: dict[str, set[object]] = {}
+    judged: dict[str, set[FileId | None]] = {}
     for index, event in enumerate(history.events):
         if isinstance(event, Killed | Answered):
             holders.discard(event.writer)
@@ -131,7 +132,7 @@ def _thefts(history: History) -> Iterator[Violation]:
             seen = judged.setdefault(event.writer, set())
             owner = event.removes_lock.maker if event.removes_lock else EARLIER
             if owner != event.writer and owner in holders:
-                rule = _rule_of_theft(history, event, has_seen_another=bool(seen - {None, event.removes_lock}))
+                rule = _rule_of_theft(history, event, seen)
                 yield Violation((rule,), f"{event.writer} removed the lock while {owner} held it", index, harm=False)
             seen.add(event.found)
             if event.creates_lock and event.has_effect:
@@ -140,20 +141,27 @@ def _thefts(history: History) -> Iterator[Violation]:
                 holders.discard(event.writer)
 
 
-def _rule_of_theft(history: History, theft: Called, has_seen_another: bool) -> str:
-    if theft.creates_lock:  # it did not break the lock, but put its own in that place
-        return "LCK-2"
+def _rule_of_theft(history: History, theft: Called, seen: set[FileId | None]) -> str:
+    """`seen` are the locks that the thief had found before. If one was not this, it has acted on old news."""
+    others = [file for file in seen if file and file != theft.removes_lock]
     if (failed := _failed_call(history)) and failed.verb == "probe":
         return "LCK-5"
-    return "LCK-10" if has_seen_another else "LCK-8"
+    if theft.creates_lock and not any(
+        file.maker == EARLIER for file in others
+    ):  # it broke no lock, but took one without excluding others
+        return "LCK-2"
+    return "LCK-10" if others else "LCK-8"
 
 
-def _left_behind(history: History) -> Iterator[Violation]:
-    """A writer that nothing has troubled answers while its lock is still there."""
+def _untroubled_slips(history: History) -> Iterator[Violation]:
+    """With no kill or error to excuse it, a writer throws, or answers while its lock is still there."""
     if any(isinstance(event, Killed) for event in history.events) or _failed_call(history):
         return
     for index, answer in _answers(history):
-        if answer.writer == history.left_lock:
+        if answer.outcome == "threw":
+            message = f"{answer.writer} throws, though nothing has failed: {answer.detail}"
+            yield Violation(("LCK-2",), message, index, harm=False)
+        elif answer.writer == history.left_lock:
             message = f"{answer.writer} leaves {LOCK} behind, and other writers have to wait until it is stale"
             yield Violation(("LCK-12",), message, index, len(history.events) - 1, harm=False)
 

@@ -26,8 +26,8 @@ def round_of(number: int, partner: Role, abilities: Abilities) -> Iterator[tuple
     """The scenarios of a round, counted from 0, each with its bound on pre-emptions."""
     pair: tuple[Role, ...] = ("port", partner)
     if number == 0:
-        yield Scenario(pair), 1
-        yield Scenario(pair, "dead-holder"), 1
+        yield Scenario(pair, coarse=True), 2
+        yield Scenario(pair, "dead-holder", coarse=True), 2
         if partner == "port":
             yield Scenario(pair, trouble="power-cut"), 0
             yield Scenario(pair, trouble="kill"), 0
@@ -40,28 +40,29 @@ def round_of(number: int, partner: Role, abilities: Abilities) -> Iterator[tuple
 
 def _usual(partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]]:
     """The cheap come first, so that a search that runs out of time has been everywhere."""
-    pairs = _teams(partner, 2)
+    pairs, trios, waits = _teams(partner, 2), _teams(partner, 3), abilities.has_settings
+    for writers, start in _with_each_start(pairs):
+        yield Scenario(writers, start, coarse=True), 2
     if abilities.refuses_taken_wid:
-        yield Scenario(pairs[0], work="same-row"), 1
+        yield Scenario(pairs[0], work="same-row", waits=waits), 1
     if abilities.counts:
         yield Scenario(pairs[0], work="counter"), 1
-    for scenario in _from_each_start(pairs):
-        if scenario.start not in ("table", "dead-holder") or scenario.writers != pairs[0]:
-            yield scenario, 1
-    for scenario in _from_each_start(pairs) if abilities.has_settings else ():
-        if scenario.start in ("table", "live-lock", "dead-holder"):
-            yield msgspec.structs.replace(scenario, waits=True), 1
-    for trouble in "power-cut", "kill", "error":
-        for scenario in _from_each_start(pairs):
-            if trouble != "power-cut" or scenario.start in ("table", "no-table"):
-                yield Scenario(scenario.writers, scenario.start, trouble=trouble), 0
-    for team in _teams(partner, 3):
-        yield Scenario(team, waits=abilities.has_settings), 1
-    yield Scenario(pairs[0]), 2
-    for scenario in _from_each_start(_teams(partner, 3)):
-        if scenario.start != "table":
-            yield scenario, 1 if scenario.start in ("no-table", "live-lock", "dead-holder") else 0
-    yield Scenario(pairs[0], "dead-holder"), 2
+    for writers in trios:
+        yield Scenario(writers, "live-lock", waits=waits, coarse=True), 1
+    for start in "table", "no-table":
+        yield Scenario(pairs[0], start, trouble="power-cut"), 0
+    for writers, start in _with_each_start(pairs):
+        yield Scenario(writers, start, waits=waits), 1
+        yield Scenario(writers, start, trouble="kill"), 0
+    for writers, start in _with_each_start(pairs):
+        yield Scenario(writers, start, trouble="error"), 0
+    for writers, start in _with_each_start(trios):
+        yield Scenario(writers, start, coarse=True), 2 if start in ("table", "dead-holder") else 1
+    for writers, start in _with_each_start(pairs):
+        if waits:  # otherwise these have been searched above
+            yield Scenario(writers, start), 1
+    for writers, start in _with_each_start(trios):
+        yield Scenario(writers, start, waits=waits), 0
 
 
 def _teams(partner: Role, size: int) -> list[tuple[Role, ...]]:
@@ -71,8 +72,8 @@ def _teams(partner: Role, size: int) -> list[tuple[Role, ...]]:
     return [own[:size]] if partner == "port" else [own[:size], theirs[:size]]
 
 
-def _from_each_start(teams: list[tuple[Role, ...]]) -> Iterator[Scenario]:
+def _with_each_start(teams: list[tuple[Role, ...]]) -> Iterator[tuple[tuple[Role, ...], Start]]:
     for start in get_args(Start):
         is_symmetrical = start in ("table", "no-table") and len(teams[0]) == 2
         for team in teams[:1] if is_symmetrical else teams:
-            yield Scenario(team, start)
+            yield team, start

@@ -27,7 +27,9 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     """The writers are called A, B and C. The first of them is also the one whose lock is there at the `start`.
 
     They add `rows` of their own, all add the `same-row`, or each raise a `counter` twice. A writer that obeys
-    `timeout_ms` gets one try for the lock, unless it `waits`.
+    `timeout_ms` gets one try for the lock, unless it `waits`. If the search is `coarse`, a writer is pre-empted only
+    where it is about to change what another may use. That is the end of every window between a check and an act, and
+    it leaves about a tenth of the orders.
     """
 
     writers: Writers = ("port", "port")
@@ -35,6 +37,7 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     work: Work = "rows"
     waits: bool = False
     trouble: Trouble | None = None
+    coarse: bool = False
 
 
 class Turn(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -109,11 +109,17 @@ class Search:
     def _play_branch(self, searched: Searched, branch: Branch, may_preempt: bool) -> Played:
         """A port that does not repeat itself, as one whose threads race, gets a few tries to reach the branch."""
         conflicts = self._conflicts[searched.scenario]
-        version = conflicts.version
-        for _ in range(_TRIES):
+        version, tries = conflicts.version, 0
+        while True:
+            polls = sum(map(len, self.crew.polls.values()))
             played = self._play(searched.scenario, branch.schedule, self.crew.is_faithful, may_preempt)
-            if played.key == branch.key or conflicts.version != version or any(violations(played.history)):
+            if conflicts.version != version:
                 break
+            # A run that has proved a round of polling has more calls than any later run will, so it does not count.
+            if polls == sum(map(len, self.crew.polls.values())):
+                tries += 1
+                if played.key == branch.key or tries == _TRIES or any(violations(played.history)):
+                    break
         searched.schedules += 1
         return played
 

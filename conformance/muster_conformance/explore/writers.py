@@ -8,6 +8,7 @@ A finding is always confirmed with real kills, and if that fails, the crew feign
 import select
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,7 @@ from muster_conformance.adapters.adapter import Adapter, wait_for_any
 from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.errors import AdapterBroke
 from muster_conformance.explore.schedules import Role
+from muster_conformance.explore.waiting import Round
 from muster_conformance.gate.calls import Call
 from muster_conformance.gate.gate import Gate
 from muster_conformance.text import visible
@@ -64,7 +66,10 @@ class Writer:
 
 
 class Crew:
-    """`dead` has the pids of writers that were killed, which a probe must not find even if they are used again."""
+    """`dead` has the pids of writers that were killed, which a probe must not find even if they are used again.
+
+    `polls` has the rounds by which each port is known to poll, when it is told to wait and when it is not.
+    """
 
     def __init__(self, ports: Mapping[Role, Port], timeout: float, launcher: Launcher | None = None) -> None:
         self.ports = ports
@@ -74,6 +79,7 @@ class Crew:
             self._launchers["port"] = launcher
         self.is_faithful = False
         self.dead: set[int] = set()
+        self.polls: defaultdict[tuple[Role, bool], set[Round]] = defaultdict(set)
         self._writers: dict[Role, list[Writer]] = {role: [] for role in ports}
         self._owners: dict[int, Writer] = {}
         self._poll = select.poll()
