@@ -8,7 +8,7 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import Any, Literal
 
-from muster_conformance.errors import Mismatch, NotApplicable
+from muster_conformance.errors import Mismatch, NotApplicable, Skip
 from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.base import refuse_beside
@@ -76,6 +76,8 @@ class CheckToken(Step):
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
+        if self.path == LOCK and scene.read(LOCK) is None:
+            raise Skip("the port has to lock by creating <table>.lock (LCK-3), for the content of that to be judged")
         name, content = scene.path(self.path).name, (scene.read(self.path) or b"").decode("latin-1")
         scene.expect({"$regex": f"{scene.adapters[self.on].greeting.pid}\t[^\t\n]*\t[^\t\n]+\n?"}, content, name)
         token, seen = content.split("\t")[2].rstrip("\n").partition(",")[0], scene.part(_tokens)
