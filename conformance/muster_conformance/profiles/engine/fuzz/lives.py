@@ -6,11 +6,13 @@ from muster.core.engine.effects import Outcome
 from muster.core.engine.rounds import Recovery
 from muster.core.legacy import RECOVERY_SWITCH
 from muster.core.refusal import Refusal
+from muster.core.registry.stamps import parse_stamp
 from muster.core.registry.table import Table
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import PATH, Action
 from muster_conformance.profiles.engine import messages as m
-from muster_conformance.profiles.engine.fuzz.model import ALIVE, UNKNOWN, EngineModel, liveness
+from muster_conformance.profiles.engine.fuzz.model import EngineModel
+from muster_conformance.profiles.engine.fuzz.oracle import ALIVE, UNKNOWN, liveness
 from muster_conformance.profiles.engine.steps import AskStatus, Edit, Move, Spawn, TryRound
 from muster_conformance.profiles.lock.steps.files import Hold, Release
 from muster_conformance.profiles.registry.steps import CheckTable
@@ -19,8 +21,8 @@ from muster_conformance.steps.processes import Start
 from muster_conformance.steps.requests import Settle
 
 _PID, _GRACE_MS = 9_100_000, 60_000
-_JUMPS = [0, _GRACE_MS, _GRACE_MS, _GRACE_MS - 1000, 1000, -1000, 86_400_000]
-_STAMPS = [f"2026-03-01_{time}Z" for time in ("12:00:00", "11:59:00", "11:59:01", "12:00:01", "11:50:00", "11:50:01")]
+_JUMPS = [0, 2 * _GRACE_MS, _GRACE_MS, _GRACE_MS - 1000, 5000, -5000, 86_400_000]
+_STAMPS = [f"2026-03-01_{time}Z" for time in ("12:00:00", "11:59:00", "11:59:01", "12:00:05", "11:50:00", "11:50:01")]
 # The tokens that give a row each kind of owner, and how often that is drawn.
 _OWNERS = {
     "proc=9000002 host=host report_to=host": 4,
@@ -90,9 +92,7 @@ class Lives(EngineModel):
             session = "host" if number is None else f"session-{number}"
             status = "DONE" if each.chance(0.2) else "RUNNING"
             self.table += f"{wid}\t{each.pick([*_STAMPS, 'yesterday'])}\t{status}\tsess={session} {owner}\n"
-            self.ids |= {
-                f"session-{lower}": f"session-{lower}" for lower in range(1 + (number or 0)) if number is not None
-            }
+            self.ids[session] = session
             if owner.startswith(f"proc={ALIVE} ") and not self.has("careful-adoption"):
                 self.free.add(session)
         self.oracle.table = Table(self.table.encode())
@@ -101,6 +101,7 @@ class Lives(EngineModel):
         oracle = self.oracle
         self.do(Remember())
         self.open(
+            draw,
             pid,
             agent=not draw.chance(0.35),
             grace_ms=draw.weighted({_GRACE_MS: 3, None: 1}),
@@ -115,9 +116,12 @@ class Lives(EngineModel):
         if recovery.is_asked_for:
             oracle.judge(recovery)
         recovered = [line.split()[1] for line in recovery.audit]
-        self.ask(m.Recover(switch=switch), "ENG-47", expect={"audited": {"$unordered": recovered}})
-        for wid in recovered:
-            self.check_rows("ENG-47", wid, self._leans_on(wid))
+        expect = {"audited": {"$unordered": recovered}} if self.is_strict else {}
+        self.ask(m.Recover(switch=switch), "ENG-45", self.advice("ENG-64"), expect=expect)
+        for row in filter(None, map(oracle.table.find, recovered)):
+            self.check_rows("ENG-47", row.wid, self._leans_on(row.wid))
+            claim = {key: row.get(key) for key in (["proc", "claimed"] if self.is_strict else ["proc"])}
+            self.do(CheckTable(rows={row.wid: {"tokens": claim}}), "ENG-46", self.advice("ENG-64"))
         self.observe("ENG-45", is_promised=self.has("late-receipts"))
 
     def finish(self) -> None:
@@ -126,8 +130,8 @@ class Lives(EngineModel):
         self.check_rows("ENG-22")
         self.do(AskStatus(expect={"ok": False, "step": "registry"}), "ENG-15")
 
-    def _leans_on(self, wid: str) -> tuple[str, ...]:
-        return tuple(filter(None, map(_REPORTS.get, self.oracle.reports(wid).values())))
+    def _leans_on(self, wid: str) -> list[str]:
+        return list(filter(None, map(_REPORTS.get, self.oracle.reports(wid).values())))
 
     # Actions
 
@@ -138,25 +142,31 @@ class Lives(EngineModel):
             self.ask(m.Clock(now=oracle.now))
         if not (oracle.workers.has_agent or self.has("wait-for-agent")) and oracle.workers.attempts:
             return  # the port may spend a retry on registering a worker again
-        oracle.workers.try_again(oracle.now)
-        oracle.settle()
-        oracle.judge(round_ := self.next_round())
         self.ask(m.Tick())
         self.do(Settle())
-        for judgement in round_.judgements:
+        for judgement in oracle.tick():
             wid, session = judgement.row.wid, judgement.row.tokens["sess"]
-            features = self._leans_on(wid) + (("ENG-49",) if session == "host" else ())
-            is_by_age = self.settings.grace_ms is None and judgement.deliverable.outcome == "none"
-            self.check_rows(judgement.rule.requirement, wid, (*features, "ENG-38") if is_by_age else features)
+            features = self._leans_on(wid) + (["ENG-49"] if session == "host" else [])
+            if judgement.rule.name not in ("keep-running", "probe-error", "delivered", "reported-failure"):
+                age_ms = oracle.now - (parse_stamp(judgement.row.started_at) or 0)
+                features += ["REG-45"] if abs(age_ms - oracle.grace_ms) <= 1000 else []
+                features += [] if oracle.settings.grace_ms else ["ENG-38"]
+            self.check_rows(judgement.rule.requirement, wid, features)
             if judgement.rule.then == "retry" and (row := oracle.table.find(wid)):
                 self.free.add(session)
                 expect = {"output": {"worker": {"sess": self.new_id(row.tokens["sess"])}}}
                 asking = m.CallTool(name="worker_status", input={"wid": wid})
-                self.ask(asking, "ENG-34", expect=expect, save={row.tokens["sess"]: "output.worker.sess"})
+                self.ask(
+                    asking,
+                    "ENG-34",
+                    self.advice("ENG-58"),
+                    expect=expect,
+                    save={row.tokens["sess"]: "output.worker.sess"},
+                )
             elif judgement.is_verdict:
                 self.logged.append(wid)
         self.observe("ENG-31", is_promised=self.has("late-receipts"))
-        if self.settings.logs and self.logged:
+        if oracle.settings.logs and self.logged:
             self.do(CheckFile(path="watcher.log", expect={"$contains": list(self.logged)}), "ENG-37")
         if oracle.table.rows and draw.chance(0.05):  # a round that cannot read the table, with nothing left to decide
             for step in Move(path=PATH, to="aside"), Write(folders=[PATH]), TryRound(), Remove(path=PATH):
@@ -186,7 +196,10 @@ class Lives(EngineModel):
         else:
             self.ask(m.StopDriver(session=self.ids[session]))
             oracle.engine.stop_driver(session, oracle.now)
-        return self.observe("ENG-21", is_promised=False)
+        self.observe("ENG-21", is_promised=False)
+        if unread and oracle.settings.logs and self.is_strict:
+            self.do(CheckFile(path="alerts.log", expect={"$contains": [self.ids[session]]}), "ENG-57")
+        return None
 
     def attach(self, _: Draw) -> None:
         self.oracle.workers.has_agent = True
@@ -296,7 +309,7 @@ class Rivals(EngineModel):
 
     def run(self, draw: Draw) -> None:
         self._edited: set[str] = set()
-        self.open(_PID, lock_timeout_ms=0 if self.has("lock-timeout") else None)
+        self.open(draw, _PID, lock_timeout_ms=0 if self.has("lock-timeout") else None)
         self.act(draw, 4, 9)
         if self._can_lock and self.oracle.turns and draw.chance():
             self.do(Hold())

@@ -22,7 +22,7 @@ class Mail(EngineModel):
         self._sessions = ["host"]
         self._waits: dict[str, tuple[str, Receiver]] = {}  # by the name of the wait
         self._served: dict[str, Message | None] = {}
-        self.open(mailbox_cap=draw.pick([None, 1, 2]) if self.has("mailbox-cap") else None)
+        self.open(draw, mailbox_cap=draw.pick([None, 1, 2]) if self.has("mailbox-cap") else None)
         self.act(draw, 10, 30)
         self.release()
         self._compare("ENG-5")
@@ -42,16 +42,21 @@ class Mail(EngineModel):
         for name in self._waits:
             self.do(Await(request=name, waiting=True), rule)
 
+    def _pick(self, draw: Draw) -> str:
+        """Mostly picks one of the first two sessions, so that messages and receivers meet."""
+        return draw.pick(self._sessions if draw.chance(0.4) else self._sessions[:2])
+
     def make(self, draw: Draw) -> None:
         title, workspace = draw.pick([None, *_TITLES]), draw.pick([None, *_WORKSPACES])
         for _ in draw.several(2, 12) if draw.chance(0.25) else [draw]:
             session = self.oracle.sessions.add(Session(self.oracle.sessions.new_id(), title, workspace)).id
             self._sessions.append(session)
             expect = {"id": self.new_id(session)}
-            self.ask(m.MakeSession(title=title, workspace=workspace), "ENG-1", expect=expect, save={session: "id"})
+            making = m.MakeSession(title=title, workspace=workspace)
+            self.ask(making, "ENG-1", self.advice("ENG-58"), expect=expect, save={session: "id"})
 
     def send(self, draw: Draw) -> None:
-        target = draw.pick(_TITLES + _WORKSPACES) if draw.chance(0.35) else draw.pick(self._sessions)
+        target = draw.pick(_TITLES + _WORKSPACES) if draw.chance(0.35) else self._pick(draw)
         self.send_to(target, f"message {len(self.checks)}", "ENG-2")
         self._compare("ENG-4" if self._served else "ENG-3", *{target}.intersection(self._sessions))
 
@@ -61,10 +66,10 @@ class Mail(EngineModel):
         self.spawn_worker(Spawn(f"W{len(self.checks)}", "Go.", report_to=recipient))
         self.end_turn_of(list(self.ids)[-1], Outcome("Twelve."))
         self.do(Settle())
-        self._compare("ENG-7" if self.settings.mailbox_cap else "ENG-24", recipient)
+        self._compare("ENG-7" if self.oracle.settings.mailbox_cap else "ENG-24", recipient)
 
     def recv(self, draw: Draw) -> None:
-        session, name = draw.pick(self._sessions), f"wait{len(self.checks)}"
+        session, name = self._pick(draw), f"wait{len(self.checks)}"
 
         def receiver(message: Message | None) -> bool:
             self._served[name] = message

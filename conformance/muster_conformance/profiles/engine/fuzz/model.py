@@ -4,15 +4,15 @@ The oracle says what must follow. All that is said here is where a port is free 
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from muster.core.engine import arguments, rounds, tools
+from muster.core.engine import arguments, tools
+from muster.core.engine.deliverables import reports_by_wid
 from muster.core.engine.effects import Outcome
 from muster.core.engine.receipts import HINT
 from muster.core.engine.sessions import Ambiguous
-from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Refusal
-from muster.core.registry.ownership import Process
 from muster.core.registry.row import Row
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import PATH, Model, Setting, variable
@@ -25,7 +25,6 @@ from muster_conformance.steps.callbacks import CheckCalls, Release, ScriptCalls
 from muster_conformance.steps.requests import Settle
 
 TURN = "engine.turn"
-ALIVE, UNKNOWN = 1, 9_000_004  # the owners that are not dead
 
 _PIECES = [
     *["twelve", "账" * 120, "a" * 199, "😀", " ", "\n", "\r\n", "\t", "\u2028", "\x00", "/../", "$&", "答复: "],
@@ -39,13 +38,10 @@ def text(draw: Draw) -> str:
     return draw.pick(_NEAR_THE_CUT) if draw.chance(0.3) else draw.text(_PIECES, 1, 3)
 
 
-def liveness(process: Process) -> Liveness:
-    return "alive" if process.pid == ALIVE else "unknown" if process.pid == UNKNOWN else "dead"
-
-
 class EngineModel(Model):
     """`ids` has the port's id, or the variable that holds it, for each of the oracle's session ids. Mail is not sent to
-    a session that is `free`, since ports may differ on what has become of it.
+    a session that is `free`, since ports may differ on what has become of it. Only an example that `is_strict` checks
+    SHOULDs, so that the others go on past one that is broken.
     """
 
     def __init__(self, setting: Setting) -> None:
@@ -56,23 +52,27 @@ class EngineModel(Model):
         self.logged: list[str] = []
         self.do(ScriptCalls(op=TURN, then="hold", times=None))
 
-    def open(self, pid: int | None = None, **settings: Any) -> None:
-        self.settings = m.Open(
-            path=PATH, dir=variable("dir"), pid=pid or variable("pid"), now=self.oracle.now, **settings
-        )
-        self.oracle.start(pid or CONSTANTS["pid"], self.settings.mailbox_cap)
-        self.oracle.workers.has_agent, self.oracle.workers.holds_outcomes = (
-            self.settings.agent,
-            self.settings.hold_outcomes,
-        )
-        self.oracle.engine.adopt(self.oracle.table, liveness)
-        self.ask(self.settings)
+    def open(self, draw: Draw, pid: int | None = None, **settings: Any) -> None:
+        self.is_strict = draw.chance()
+        opening = m.Open(path=PATH, dir=variable("dir"), pid=pid or variable("pid"), now=self.oracle.now, **settings)
+        self.oracle.open(opening, pid or CONSTANTS["pid"])
+        self.ask(opening)
+
+    def advice(self, requirement: str) -> list[str]:
+        """Gives the features of a step that checks this SHOULD, if the example is one that does."""
+        return [requirement] if self.is_strict else []
 
     def new_id(self, session_id: str) -> Any:
         """Notes that the port's id for a session will be saved under the oracle's, and gives a pattern for it."""
-        pattern = {"$not": {"$any": [None, *self.ids.values()]}} if len(self.ids) > 1 else "session-0"
+        taken = [*self.ids.values()]
+        if self.is_strict:  # ENG-58
+            numbers = [int(each.removeprefix("session-")) for each in taken if each.startswith("session-")]
+            taken += [f"session-{lower}" for lower in range(max(numbers, default=0))]
         self.ids[session_id] = variable(session_id)
-        return pattern
+        return "session-0" if self.is_strict and taken == ["host"] else {"$not": {"$any": [None, *taken]}}
+
+    def in_order(self, items: list[Any]) -> Any:
+        return items if self.is_strict else {"$unordered": items}  # ENG-59
 
     def spawn_worker(self, task: arguments.Spawn) -> Row | None:
         oracle, given = self.oracle, {name: getattr(task, name) for name in task.__struct_fields__}
@@ -86,8 +86,8 @@ class EngineModel(Model):
             rule = "ENG-11" if oracle.table.find(task.wid) or oracle.is_locked else "ENG-52"
             self.do(Spawn(input=given, expect={"ok": False, "step": tools.failure(result)["step"]}), rule)
             return None
-        expect = {"ok": True, "sessionId": self.new_id(session.id)}
-        self.do(Spawn(input=given, save=session.id, expect=expect), "ENG-43" if self.table else "ENG-1")
+        expect, rule = {"ok": True, "sessionId": self.new_id(session.id)}, "ENG-43" if self.table else "ENG-1"
+        self.do(Spawn(input=given, save=session.id, expect=expect), rule, self.advice("ENG-58"))
         oracle.settle()
         return result
 
@@ -98,9 +98,10 @@ class EngineModel(Model):
         except Refusal as refusal:
             expect = {"step": tools.failure(refusal)["step"]}
             if isinstance(refusal, Ambiguous):
-                expect["candidates"] = [{"id": self.ids[each.id]} for each in refusal.candidates]
+                expect["candidates"] = self.in_order([{"id": self.ids[each.id]} for each in refusal.candidates])
         rule = "ENG-7" if expect.get("step") == "deliver" else rule
-        self.do(Send(target=self.ids.get(target, target), content=content, expect=expect), rule)
+        features = self.advice("ENG-59") if "candidates" in expect else []
+        self.do(Send(target=self.ids.get(target, target), content=content, expect=expect), rule, features)
         self.oracle.settle()
 
     def end_turn_of(self, session_id: str, outcome: Outcome) -> None:
@@ -117,31 +118,25 @@ class EngineModel(Model):
             self.do(Release(op=TURN, when={"session": self.ids[oracle.cancelled.pop()]}, error="Interrupted."))
         receipts = [each for each in oracle.mail.poll("host") if each.is_receipt]
         told = [{"$regex": f"WORKER_{receipt.sender}_[^\n]*{answer}"} for receipt in receipts]
-        if told:
-            self.do(Settle())
-            self.check_rows(rule)
         expect = {"$unordered": told} if is_promised or not told else {"$each": {"$any": told}}
-        self.do(CheckReceipts(expect=expect), "ENG-24" if told else "ENG-25")
-        if not told:
-            self.check_rows(rule)
+        self.do(Settle())
+        self.check_rows(rule)
+        self.do(CheckReceipts(expect=expect), "ENG-24" if told else "ENG-25", self.advice("ENG-63") if answer else ())
         self.check_turns(rule)
 
-    def check_rows(self, rule: str, only: str | None = None, features: tuple[str, ...] = ()) -> None:
+    def check_rows(self, rule: str, only: str | None = None, features: Iterable[str] = ()) -> None:
         rows = {}
         for row in self.oracle.table.rows_of(only) if only else self.oracle.table.rows:
-            tokens = {"retries": row.get("retries") or {"$any": [None, "0"]}, "claimed": row.get("claimed")}
+            tokens = {"retries": row.get("retries") or {"$any": [None, "0"]}}
             rows[row.wid] = {"status": str(row.status), "tokens": tokens}
         self.do(CheckTable(rows=rows, lines=None if only else len(rows)), rule, features)
 
     def check_turns(self, rule: str) -> None:
-        """A port words its hint as it likes, and may leave it out of a retry."""
-        calls, briefed = [], set()
+        calls = []
         for turn in self.oracle.begun:
-            said = turn.text.removesuffix(f"\n\n{HINT}")
-            is_hinted = said != turn.text and turn.session.wid not in briefed
-            briefed.add(turn.session.wid)
-            pattern = {"$all": [{"$contains": [said]}, {"$not": said}]} if is_hinted else {"$contains": [said]}
-            calls.append({"session": self.ids[turn.session.id], "text": said if said.startswith("Also") else pattern})
+            said = turn.text.removesuffix(f"\n\n{HINT}")  # a port words its hint as it likes
+            pattern = said if said.startswith("Also") else {"$contains": [said]}
+            calls.append({"session": self.ids[turn.session.id], "text": pattern})
         self.do(CheckCalls(expect={"$unordered": calls}), rule)
 
     # Actions
@@ -151,16 +146,20 @@ class EngineModel(Model):
         brief, title = "Go" + draw.pick(" \n") + text(draw.part()) + ".", text(draw.part()) if draw.chance() else None
         recipient = None if self.has("verdict-without-recipient") and draw.chance(0.15) else "host"
         task = arguments.Spawn(wid, brief, title, recipient, draw.pick([None, "/srv/my books"]), None, "m-2", "high")
-        if (row := self.spawn_worker(task)) and not self.oracle.is_locked:
-            tokens: dict[str, Any] = {key: row.get(key) for key in ("driven", "model", "effort")}
-            tokens["sess"] = self.ids[row.tokens["sess"]]
-            if title is None and brief.startswith("Go\n"):  # a short, plain line is the name, whatever a port does
-                tokens["title"] = row.get("title")
-            self.do(CheckTable(rows={wid: {"tokens": tokens}}), "ENG-10")
-            self.do(CheckTable(rows={wid: {"tokens": {"ws": row.get("ws")}}}), "ENG-12")
-            if row.get("state"):
-                self.do(CheckTable(rows={wid: {"tokens": {"state": row.get("state")}}}), "ENG-17")
-            self.check_turns("ENG-12")
+        if reports_by_wid(self.oracle.files or {}, [wid]) and not self.oracle.table.find(wid):
+            return  # a port may take that file for the report of a row that has vanished (ENG-65)
+        if row := self.spawn_worker(task):
+            keys = {"ENG-10": ["driven", "model", "effort"], "ENG-12": ["ws"]}
+            if self.is_strict and row.get("state"):
+                keys["ENG-62"] = ["state"]
+            if self.is_strict and title is None and brief.startswith("Go\n"):
+                keys["ENG-60"] = ["title"]  # a short, plain line is the name, whatever else a port does with one
+            for rule, names in keys.items():
+                tokens = {"sess": self.ids[row.tokens["sess"]], **{name: row.get(name) for name in names}}
+                self.do(CheckTable(rows={wid: {"tokens": tokens}}), rule)
+            self.check_turns("ENG-17")
+            if self.is_strict and recipient and row.get("state"):
+                self.do(CheckCalls(expect={"$each": {"$not": {"session": tokens["sess"], "text": brief}}}), "ENG-62")
 
     def send(self, draw: Draw) -> None:
         self.send_to(draw.pick(self.targets()), f"Also {text(draw)}.", "ENG-13")
@@ -179,9 +178,11 @@ class EngineModel(Model):
         if row is None or row == before:
             return self.observe("ENG-51" if wid.lower() in oracle.workers.attempts else "ENG-18")
         is_plain = not throws and re.fullmatch(r"[\w😀]+", said)
-        self.observe("ENG-19", answer=f" 答复: {said[:200]}…?" if is_plain else "")
-        reason = row.get("fail") and {"$regex": ".*No.*" if throws else "receipt-not-written:.*"}
-        self.do(AskStatus(wid=wid, expect={"worker": {"fail": reason}}), "ENG-19")
+        answer = f" 答复: {said[:200]}…?" if self.is_strict else f" 答复: {said[:1]}.*"
+        self.observe("ENG-19", answer=answer if is_plain else "")
+        reason = ".*No.*" if throws else "receipt-not-written:.*" if self.is_strict else ".+"
+        expect = {"worker": {"fail": row.get("fail") and {"$regex": reason}}}
+        self.do(AskStatus(wid=wid, expect=expect), "ENG-19", () if throws else self.advice("ENG-61"))
         is_alone = oracle.files is not None and not any(name.startswith(wid) for name in oracle.files)
         if is_alone and (row.get("report_to") or self.has("kept-answers")):
             header = "((?!## |- status:)[^\n]*\n)*- status: " + ("ERR.*" if throws else "OK.*")
@@ -191,12 +192,8 @@ class EngineModel(Model):
     def count(self, _: Draw | None = None) -> None:
         output = tools.all_workers(self.oracle.engine, self.oracle.table)
         own = [{"wid": worker["wid"], "status": worker["status"]} for worker in output["workers"]]
-        self.do(AskStatus(expect={"total": output["total"], "workers": own}), "ENG-14")
-
-    def next_round(self) -> rounds.Round:
-        grace_ms, most = self.settings.grace_ms, self.settings.max_retries
-        return rounds.Round(
-            self.oracle.engine, grace_ms or rounds.GRACE_MS, rounds.MAX_RETRIES if most is None else most
+        self.do(
+            AskStatus(expect={"total": output["total"], "workers": self.in_order(own)}), "ENG-14", self.advice("ENG-59")
         )
 
     def release(self) -> None:

@@ -9,13 +9,22 @@ from muster.core.engine.engine import EngineMachine
 from muster.core.engine.ledger import UnsavedChanges
 from muster.core.engine.mail import MailQueues
 from muster.core.engine.receipts import Receipts
-from muster.core.engine.rounds import Recovery, Round
+from muster.core.engine.rounds import GRACE_MS, Recovery, Round
 from muster.core.engine.rows import Identity
 from muster.core.engine.sessions import Sessions
+from muster.core.engine.verdicts import Judgement
+from muster.core.lock.liveness import Liveness
 from muster.core.registry.ownership import Process
 from muster.core.registry.revisions import Result
 from muster.core.registry.table import Table
 from muster_conformance.fuzz.model import NOW
+from muster_conformance.profiles.engine.messages import Open
+
+ALIVE, UNKNOWN = 1, 9_000_004  # the owners that are not dead
+
+
+def liveness(process: Process) -> Liveness:
+    return "alive" if process.pid == ALIVE else "unknown" if process.pid == UNKNOWN else "dead"
 
 
 class Oracle:
@@ -31,14 +40,24 @@ class Oracle:
         self.is_locked = False
         self.begun: list[effects.RunTurn] = []
 
-    def start(self, pid: int, cap: int | None) -> None:
+    def open(self, settings: Open, pid: int) -> None:
+        self.settings = settings
+        self.grace_ms = settings.grace_ms or GRACE_MS
         self._effects = deque[effects.Effect]()
         self.turns: dict[str, effects.RunTurn] = {}  # those in progress, by session id
         self.cancelled: list[str] = []  # the sessions whose turns the port may still be waiting for
-        self.sessions, self.mail = Sessions(), MailQueues(cap)
+        self.sessions, self.mail = Sessions(), MailQueues(settings.mailbox_cap)
         self.workers = Workers(self.sessions, self.mail, Receipts("", self.sessions, self.mail), self._effects.append)
+        self.workers.has_agent, self.workers.holds_outcomes = settings.agent, settings.hold_outcomes
         self.engine = EngineMachine(Identity(Process(pid), "host"), self.workers)
         self._unsaved = UnsavedChanges(lambda _: None, lambda row: self.engine.release_worker(row, self.now))
+        self.engine.adopt(self.table, liveness)
+
+    def tick(self) -> list[Judgement]:
+        self.workers.try_again(self.now)
+        self.settle()
+        self.judge(round_ := Round(self.engine, self.grace_ms, self.settings.max_retries or 0))
+        return round_.judgements
 
     def save(self, save: effects.Save) -> list[Result]:
         write = self._unsaved.write([change.revision for change in save.changes])
