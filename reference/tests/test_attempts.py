@@ -19,7 +19,7 @@ from muster.core.registry.ownership import Process
 from muster.core.registry.revisions import revise
 from muster.core.registry.table import Table
 
-GUARDS = ["has_agent", "has_returned", "has_report", "needs_report", "may_hold", "has_other_verdict"]
+GUARDS = ["has_agent", "has_returned", "has_report", "has_recipient", "was_held", "may_hold", "has_other_verdict"]
 
 
 def expected(state, event, given):

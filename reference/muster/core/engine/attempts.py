@@ -96,7 +96,7 @@ class Attempt:
         self._workers = workers
         self._outcome: Outcome | None = None
         self._report = ""
-        self._was_held = False
+        self.was_held = False
         self._alerts: list[str] = []
         self.has_other_verdict = False
         workers.attempts[row.wid.lower()] = self
@@ -152,9 +152,8 @@ class Attempt:
         return bool(self._report)
 
     @property
-    def needs_report(self) -> bool:
-        """A worker with no recipient can be DONE without one (ENG-20), unless it has waited for one in vain."""
-        return bool(self.task.report_to) or self._was_held
+    def has_recipient(self) -> bool:
+        return bool(self.task.report_to)
 
     @property
     def may_hold(self) -> bool:
@@ -193,13 +192,13 @@ class Attempt:
 
     def hold(self, event: Event) -> None:
         """Keeps the outcome in memory until the next try (ENG-51)."""
-        self._was_held = True
+        self.was_held = True
         self.alert_once(f"the outcome of {self.row.wid} waits in memory: {event.cause}")
         self._workers.try_again_later(event.now)
 
     def take_mail(self, _: Event) -> None:
         """Lets the driver go on to later turns. If the outcome has been held, it has done so already."""
-        if not self._was_held and (driver := self._workers.drivers.get(self.session.id)):
+        if not self.was_held and (driver := self._workers.drivers.get(self.session.id)):
             driver.take_mail()
 
     def alert(self, event: Event) -> None:

@@ -14,11 +14,12 @@ What it keeps true:
 - After shutdown has begun, no turn begins (ENG-22).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from muster.core.engine import rows
 from muster.core.engine.arguments import Send, Spawn, Stop, checked
 from muster.core.engine.attempts import Attempt, State, Workers
+from muster.core.engine.deliverables import reports_by_wid
 from muster.core.engine.effects import Alert, Change, Save
 from muster.core.engine.mail import Message
 from muster.core.engine.sessions import Session
@@ -41,11 +42,12 @@ class EngineMachine:
         self.me = me
         self.workers = workers
         self.inherited: set[str] = set()
+        self._stray_reports: set[str] = set()  # those that had no row at the start
         if me.host:
             workers.sessions.add(Session(me.host))
 
-    def adopt(self, table: Table, liveness: Callable[[Process], Liveness]) -> None:
-        """Makes the sessions of earlier runs addressable again, and writes nothing (ENG-42)."""
+    def adopt(self, table: Table, liveness: Callable[[Process], Liveness], results: Sequence[str] = ()) -> None:
+        """Makes the sessions of earlier runs addressable again (ENG-42). `results` are the names in that folder."""
         if foreign := foreign_format(table):
             raise Refusal(Code.NOT_A_TABLE, f"the engine's table cannot be used: {foreign}")
         sessions = self.workers.sessions
@@ -53,6 +55,7 @@ class EngineMachine:
         for row in rows.adoptable(table, self.me, sessions, liveness):
             sessions.add(rows.session_of(row))
             self.inherited.add(row.wid)
+        self._stray_reports = set(results).difference(*reports_by_wid(results, table.occupied_wids()).values())
 
     def require_open(self) -> None:
         if self.workers.is_released:  # ENG-15
@@ -66,6 +69,8 @@ class EngineMachine:
         task, workers = checked(task), self.workers
         if task.wid.lower() in workers.attempts:  # ENG-52
             raise Refusal(Code.WID_TAKEN, f"wid {task.wid!r} belongs to a worker that is still at work")
+        if reports := reports_by_wid(self._stray_reports, [task.wid]).get(task.wid):  # ENG-65
+            raise Refusal(Code.WID_TAKEN, f"wid {task.wid!r} has the report {reports[0]!a}; use another, or remove it")
         row = rows.new_row(task, workers.sessions.new_id(), workers.has_agent, self.me, now)
         attempt = Attempt(workers, task, row)
         return attempt.session, Save([Change(Revision(row), attempt.on_row)])

@@ -5,6 +5,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -103,7 +104,11 @@ class Engine:
 
     async def load(self) -> None:
         """Makes the sessions of earlier runs addressable again. `async with` does this."""
-        self._machine.adopt(await self._runner.ledger.load(), cache(self._liveness))
+        results: list[str] = []
+        if isinstance(self._store, FileStore):  # a table in memory forgets every wid, on purpose
+            with suppress(OSError):
+                results = await asyncio.to_thread(os.listdir, self._folder / "results")
+        self._machine.adopt(await self._runner.ledger.load(), cache(self._liveness), results)
 
     async def recover(self, environment: Mapping[str, str] = os.environ) -> list[str]:
         """Closes a dead process's rows if the environment asks, and returns the audit lines. `async with` does this."""
