@@ -1,6 +1,7 @@
 """What the cases cannot see through an adapter: cancellation, timers, costs and memory."""
 
 import asyncio
+import contextvars
 import gc
 import os
 import subprocess
@@ -291,3 +292,29 @@ def test_the_tools_schemas_accept_and_refuse_as_the_tools_do():
     assert schemas["spawn_worker"].is_valid({"wid": "W1", "brief": "Go.", "title": None})
     assert not schemas["spawn_worker"].is_valid({"wid": "W1", "brief": "Go.", "reportTo": "host"})
     assert not schemas["session_send_message"].is_valid({"target": "host", "content": 7})
+
+
+def test_a_session_keeps_its_agent_and_its_context(run, tmp_path, store):
+    seen, name = asyncio.Queue(), contextvars.ContextVar("name")
+
+    async def first(session, text):
+        seen.put_nowait(name.get())
+        name.set(text)
+
+    async def scenario():
+        async with Engine(tmp_path, first, store=store) as engine:
+            name.set("the spawner's")
+            session = await engine.spawn(Spawn("W1", "Go."))
+            engine.agent = never
+            name.set("the sender's")
+            engine.send(session.id, "More.")
+            return await seen.get(), await seen.get()
+
+    assert run(scenario()) == ("the spawner's", "Go.")
+
+
+def test_an_engine_shows_only_what_is_public(tmp_path):
+    assert {name for name in dir(Engine(tmp_path)) if not name.startswith("_")} == {
+        *["agent", "mailbox", "sessions", "load", "recover", "shutdown", "idle"],
+        *["spawn", "send", "stop", "stop_driver", "release_session"],
+    }

@@ -10,7 +10,7 @@ Value = str | bool
 
 
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`when` lists the values that each piece of evidence may have. Evidence not named may be anything."""
+    """One line of a table. `when` lists the values that fit, and evidence that it does not name may be anything."""
 
     name: str
     requirement: str

@@ -7,12 +7,12 @@ from muster.core.refusal import Code, Refusal
 
 
 def wall_clock() -> int:
-    """Whole milliseconds since the Unix epoch."""
+    """Returns the time in whole milliseconds since the Unix epoch."""
     return time.time_ns() // 1_000_000
 
 
 def zone_named(name: str | None) -> tzinfo:
-    """The zone of stamps without `Z`. With no name, it is the machine's."""
+    """Finds the zone of stamps without `Z`. With no name, it is the machine's."""
     from zoneinfo import ZoneInfo
 
     try:

@@ -121,7 +121,7 @@ def _link(draft: Draft, name: str) -> bool:
         os.link(draft.name, name)
     except (FileExistsError, FileNotFoundError):  # a writer that cannot see our pid may have swept the draft away
         return False
-    except OSError as error:
+    except OSError as error:  # LCK-28: an error is not a holder, and is not waited for
         raise OSError(error.errno, f"cannot create it as a hard link: {error.strerror}", name) from None
     _remove(draft.name)
     return True

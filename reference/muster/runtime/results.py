@@ -12,7 +12,7 @@ from muster.core.registry.wids import is_safe
 
 
 def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict[str, Deliverable]:
-    """The deliverable of each of `wids`, from one listing. Only their own reports are opened."""
+    """Finds the deliverable of each of `wids`, from one listing. An error is not an absence (ENG-30)."""
     try:
         names = sorted(os.listdir(folder)) if wids else []
     except FileNotFoundError:

@@ -184,6 +184,7 @@ class Attempt:
             self._save(Verdict("fail", self._outcome.error, self._report), event.now)
 
     def fail_for_report(self, event: Event) -> None:
+        """Fails a turn that returned (ENG-19), in the fixed words for that (ENG-61)."""
         assert self._outcome
         self._save(Verdict("fail", f"receipt-not-written: {event.cause}", reply=self._outcome.reply), event.now)
 

@@ -123,7 +123,7 @@ class EngineMachine:
 
     def fail_running(self, table: Table, now: int) -> Save:
         """Fails every own RUNNING row. Even with none, the write tries the unsaved changes once more (ENG-40)."""
-        verdict = Verdict("fail", "registry-shutdown")
+        verdict = Verdict("fail", "registry-shutdown")  # ENG-61
         return Save([self.close(row, verdict, now, then=self._call_off) for row in self.me.running_in(table)])
 
     # Verdicts that no driver gives

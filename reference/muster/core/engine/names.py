@@ -12,7 +12,7 @@ _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|\.{2,}')
 
 
 def short_name(title: str | None, brief: str) -> str:
-    """Takes the title, or else the first line of the brief that is not blank, and cuts it short (ENG-10)."""
+    """Takes the title, or else the first line of the brief that is not blank, and cuts it short (ENG-60)."""
     line = next((line for line in (title or "", *brief.split("\n")) if not is_blank(line)), "")
     return fold(line, SHORT_NAME_LIMIT, " ").strip(" ")
 

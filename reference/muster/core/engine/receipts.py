@@ -15,7 +15,7 @@ _VERDICT_WORDS = {Status.DONE: "OK", Status.FAILED: "ERR"}
 
 
 def opening(brief: str, report_to: str | None) -> str:
-    """Gives the text of the brief turn, which has a hint if the worker has a recipient (ENG-17)."""
+    """Gives the text of the brief turn, which has a hint if the worker has a recipient (ENG-62)."""
     return f"{brief}\n\n{HINT}" if report_to else brief
 
 
@@ -38,7 +38,7 @@ def receipt(row: Row, reason: str = "", report_path: str = "", reply: str = "") 
     words.append(fold(reason, REASON_LIMIT, " "))
     if report_path:
         words.append(f"(report: {fold(report_path, joiner=' ')})")
-    if not is_blank(reply):
+    if not is_blank(reply):  # ENG-63
         answer = fold(reply, REPLY_LIMIT + 1, " ")
         words.append(f"答复: {answer[:REPLY_LIMIT]}{'…' if len(answer) > REPLY_LIMIT else ''}")
     return " ".join(filter(None, words))

@@ -134,5 +134,6 @@ class Recovery:
         return Save(changes)
 
     def _record(self, judgement: Judgement, row: Row, _: int) -> None:
+        """Writes the audit line of a verdict that has taken effect (ENG-64)."""
         self.audit.append(f"worker_recovered {row.wid} {row.status} by the rule {judgement.rule.name}")
         self._engine.workers.emit(Alert(self.audit[-1]))

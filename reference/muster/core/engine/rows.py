@@ -19,7 +19,7 @@ from muster.core.registry.wids import require_safe
 
 
 class Identity(NamedTuple):
-    """Who an engine is. One process may run an engine for each of several hosts."""
+    """Says whose rows are an engine's own. One process may run an engine for each of several hosts."""
 
     process: Process
     host: str | None
@@ -84,4 +84,5 @@ def session_of(row: Row) -> Session:
 
 
 def _attempt_tokens(session_id: str, is_driven: bool) -> dict[str, str]:
+    """Says which session runs the attempt, and whether that is in its brief turn (ENG-62)."""
     return {"sess": session_id, "driven": "yes" if is_driven else "no", "state": "in-turn" if is_driven else ""}

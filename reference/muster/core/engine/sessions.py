@@ -50,7 +50,7 @@ class Sessions:
         return session is not None and session.wid == row.wid
 
     def new_id(self) -> str:
-        """Gives the prefix and a higher number than any before, which no session has (ENG-1)."""
+        """Gives an id that no session has had (ENG-1): the prefix, and a higher number than any before (ENG-58)."""
         while (session_id := f"{self.prefix}{self._next}") in self._by_id:
             self._next += 1
         self._next += 1
@@ -83,7 +83,7 @@ class Sessions:
         if not matches:
             raise Refusal(Code.NO_SESSION, f"no session matches {target!r}")
         if len(matches) > 1:
-            raise Ambiguous(target, list(matches.values()))
+            raise Ambiguous(target, list(matches.values()))  # ENG-59: in the order in which they were made
         return next(iter(matches.values()))
 
     def recipient(self, report_to: str) -> Session:

@@ -57,7 +57,7 @@ def one_worker(engine: EngineMachine, table: Table, wid: str) -> Output:
 
 
 def all_workers(engine: EngineMachine, table: Table) -> Output:
-    """Counts and lists the own rows (ENG-14), and lists the inherited ones apart (ENG-42)."""
+    """Counts the own rows (ENG-14), lists them in file order (ENG-59), and lists the inherited ones apart (ENG-42)."""
     own = engine.me.rows_in(table)
     adopted = [row for row in table.rows if row.wid in engine.inherited] if engine.inherited else []
     return {

@@ -55,7 +55,7 @@ class Engine:
         liveness: Callable[[Process], Liveness] = processes.liveness,
     ) -> None:
         self._folder = Path(folder).absolute()
-        self._store = store or FileStore(self._folder / "registry.tsv", mode=0o600)
+        self._store = FileStore(self._folder / "registry.tsv", mode=0o600) if store is None else store
         self._liveness = liveness
         self.sessions = Sessions(prefix)
         self.mailbox = Mailbox(mailbox_cap)
@@ -71,17 +71,17 @@ class Engine:
 
     @property
     def agent(self) -> Agent | None:
-        return self._runner.agent if self._machine.workers.has_agent else None
+        return self._runner.agent
 
     @agent.setter
     def agent(self, agent: Agent | None) -> None:
-        """Sets the agent. Without one no driver starts, and those that have started keep the last."""
-        self._runner.agent = agent or self._runner.agent
+        """Sets the agent of the drivers that start from now on."""
+        self._runner.agent = agent
         self._machine.workers.has_agent = agent is not None
 
     async def __aenter__(self) -> Self:
         me = self._machine.me
-        table = self._store.path.resolve() if isinstance(self._store, FileStore) else self._store
+        table = self._store.path.resolve() if isinstance(self._store, FileStore) else id(self._store)
         rival = _open_engines.get((table, me))
         if rival and not rival.machine.workers.is_released:  # each would take the other's rows for its own
             raise Refusal(Code.BAD_VALUE, f"an engine for {me.host!r} has this table open; give each its own host")

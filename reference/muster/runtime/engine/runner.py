@@ -5,6 +5,7 @@ import contextvars
 import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from muster.core.engine import effects
 from muster.core.engine.arguments import Spawn
@@ -31,8 +32,14 @@ Agent = Callable[[Session, str], Awaitable[str | None]]
 _logger = logging.getLogger("muster.engine")
 
 
+class _Turn(NamedTuple):
+    task: asyncio.Task[None]
+    agent: Agent
+    context: contextvars.Context
+
+
 class Runner:
-    """What an `Engine`, its `Tools` and its `Watchdog` share."""
+    """Joins the machine to the agent, the ledger and the results folder. `Engine`, `Tools` and `Watchdog` share one."""
 
     def __init__(
         self,
@@ -52,7 +59,7 @@ class Runner:
         self.machine = EngineMachine(me, Workers(sessions, mailbox, self.reporter, self._carry_out))
         self.ledger = Ledger(store, self.background, self.alert, lambda row: self.machine.release_worker(row, clock()))
         self._alerts = alerts
-        self._latest_turns: dict[str, tuple[asyncio.Task[None], contextvars.Context]] = {}  # by session id
+        self._latest_turns: dict[str, _Turn] = {}  # by session id
         self._timer: asyncio.TimerHandle | None = None
 
     def alert(self, text: str) -> None:
@@ -79,15 +86,10 @@ class Runner:
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
-            case effects.RunTurn(session=session):
-                # All the turns of a session share one context, as if one task ran them.
-                _, context = self._latest_turns.get(session.id) or (None, contextvars.copy_context())
-                turn = asyncio.create_task(self._run_turn(effect), context=context)
-                self._latest_turns[session.id] = turn, context
-                self.turns.add(turn)
-                turn.add_done_callback(self.turns.discard)
+            case effects.RunTurn():
+                self._start_turn(effect)
             case effects.CancelTurn(session_id):
-                self._latest_turns.pop(session_id)[0].cancel()
+                self._latest_turns.pop(session_id).task.cancel()
             case effects.WriteReport():
                 self.background.start(self._write_report(effect))
             case effects.Save():
@@ -101,10 +103,19 @@ class Runner:
             case effects.Alert(text):
                 self.alert(text)
 
-    async def _run_turn(self, turn: effects.RunTurn) -> None:
+    def _start_turn(self, turn: effects.RunTurn) -> None:
+        """Runs every turn of a session with the agent and the context variables that its first one had."""
+        last = self._latest_turns.get(turn.session.id)
+        agent, context = (last.agent, last.context) if last else (self.agent, contextvars.copy_context())
+        assert agent
+        task = asyncio.create_task(self._run_turn(agent, turn), context=context)
+        self._latest_turns[turn.session.id] = _Turn(task, agent, context)
+        self.turns.add(task)
+        task.add_done_callback(self.turns.discard)
+
+    async def _run_turn(self, agent: Agent, turn: effects.RunTurn) -> None:
         try:
-            assert self.agent, "the engine has no agent any more"
-            outcome = effects.Outcome(well_formed(await self.agent(turn.session, turn.text) or ""))
+            outcome = effects.Outcome(well_formed(await agent(turn.session, turn.text) or ""))
         except (KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
         except BaseException as error:  # a cancellation too: if the driver was stopped, the outcome is ignored
