@@ -20,7 +20,7 @@ from muster_conformance.explore.history import (
     Violation,
     wids_in,
 )
-from muster_conformance.explore.schedules import NAMES, TABLE, Role, Start, is_specified
+from muster_conformance.explore.schedules import LOCK, NAMES, TABLE, Role, Start, is_specified
 from muster_conformance.text import visible
 
 SCHEDULE = "schedule"  # the label of a drawing among the details of a result
@@ -78,12 +78,16 @@ def _shown(history: History, fatal: int) -> Iterator[tuple[int, Event]]:
         if isinstance(event, Called):
             for name in event.names:
                 users[name].add(event.writer)
+    drafts = {event.names[0] for event in history.events if isinstance(event, Called) and event.creates_lock} - {LOCK}
     tells_of_syncs = history.scenario.trouble in ("power-cut", "error")
     for index, event in enumerate(history.events):
         if not isinstance(event, Called) or index == fatal or event.fault or event.table:
             yield index, event
         elif event.verb in ("sync", "sync-all"):
             if tells_of_syncs:
+                yield index, event
+        elif event.verb in ("lock", "unlock"):
+            if event.names[0] not in drafts:
                 yield index, event
         elif _tells_of_locking(event, users):
             yield index, event
@@ -92,7 +96,7 @@ def _shown(history: History, fatal: int) -> Iterator[tuple[int, Event]]:
 def _tells_of_locking(call: Called, users: Mapping[str, set[str]]) -> bool:
     if call.verb == "probe":
         return True
-    if (call.names == (".",) and call.verb not in ("lock", "unlock")) or call.verb in ("read", "chmod", "list"):
+    if call.names == (".",) or call.verb in ("read", "chmod", "list"):
         return False
     if call.verb == "stat" and (not call.is_by_name or call.names == (TABLE,)):
         return False

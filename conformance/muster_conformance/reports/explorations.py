@@ -63,8 +63,10 @@ def report_of(exploration: Exploration, out: Path, given: Sequence[str], shard: 
         remarks.append(_WAY_OUT)
     if shard[1] > 1:
         remarks.append(f"This is shard {shard[0]} of {shard[1]}, and its answers hold for what it covered.")
-    if any(pairing.unfinished and min(pairing.unfinished) < plan.USUAL_ROUNDS for pairing in exploration.pairings):
-        remarks += [] if is_unsafe else ["The time ran out before every start and trouble was tried; see --seconds."]
+    if any(
+        exploration.answer(p) == "yes" and p.unfinished & set(range(plan.USUAL_ROUNDS)) for p in exploration.pairings
+    ):
+        remarks.append("The time ran out before every start and every trouble had been tried. --seconds gives it more.")
     return Report(
         name=exploration.port.title,
         schedules=exploration.schedules,
@@ -83,7 +85,7 @@ def _partner(exploration: Exploration, pairing: Pairing, out: Path, given: Seque
         result = _saved(pairing.finding, f"lock/explore/{label}", pairing, out, given)
         reason = ""
     elif answer == "no":
-        reason = "it is not safe beside itself"
+        reason = "a table may have two of its writers, and it is not safe beside itself"
     else:
         reason = exploration.why_incomplete(pairing) or ""
     covered = [] if answer == "no" else list(coverage.describe(pairing.searches))
@@ -143,7 +145,9 @@ def replayed(file: Path, port: Port, partners: Sequence[tuple[Role, Port]], time
             except CaseEnded as ended:
                 raise SuiteError("\n".join([f"cannot replay {case.id}: {ended}", *ended.details.values()])) from None
             has_failed |= finding is not None
-            lines.append(explain(_result(case.id, finding, ports)) if finding else f"{case.id} no longer fails")
+            lines.append(
+                explain(_result(case.id, finding, ports), is_cut=True) if finding else f"{case.id} no longer fails"
+            )
     return lines, has_failed
 
 
@@ -151,8 +155,10 @@ def lines_of(report: Report) -> Iterator[str]:
     for partner in report.partners:
         if partner.finding:
             yield style(f"Beside {partner.name}:", bold=True)
-            yield explain(partner.finding)
+            yield explain(partner.finding, is_cut=True)
             yield ""
+        elif partner.safe == "no":
+            yield from (style(f"Beside {partner.name}: ", bold=True) + f"{partner.reason}.", "")
         elif partner.covered:
             yield style(f"Beside {partner.name}, nothing went wrong in:", bold=True)
             yield from (fill(line, 120, initial_indent="  ", subsequent_indent="      ") for line in partner.covered)

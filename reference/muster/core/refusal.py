@@ -16,6 +16,7 @@ class Code(StrEnum):
     NOT_OWNER = "not-owner"
     FROZEN = "frozen"
     ILLEGAL_MOVE = "illegal-move"
+    DROPPED = "dropped"
 
     # The table's file and its lock
     NOT_A_TABLE = "not-a-table"

@@ -16,7 +16,7 @@ from muster.core.registry.row import Status
 from muster.core.registry.table import Table
 from muster.core.registry.wids import require_no_damaged_row
 from muster.runtime.clock import wall_clock
-from muster.runtime.processes import process_with
+from muster.runtime.processes import liveness, process_with
 from muster.runtime.store import FileStore, LockSettings
 
 
@@ -29,9 +29,13 @@ def _owner(ctx: click.Context, param: click.Parameter, text: str | None) -> Proc
 
 
 def _settings(ctx: click.Context, param: click.Parameter, seconds: float) -> LockSettings:
+    return LockSettings(timeout_ms=round(_seconds(ctx, param, seconds) * 1000))
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, seconds: float) -> float:
     if math.isnan(seconds):
         raise click.BadParameter("it is not a number.")
-    return LockSettings(timeout_ms=round(seconds * 1000))
+    return seconds
 
 
 def _values(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:
@@ -51,7 +55,6 @@ def _writes(function: Callable[..., None]) -> Callable[..., None]:
     """The arguments and options that every subcommand has."""
     decorators: list[Any] = [
         click.argument("file", type=click.Path(path_type=Path, readable=False)),
-        click.argument("wid"),
         click.option(
             "--pid",
             "owner",
@@ -79,11 +82,12 @@ def _writes(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.group()
 def command() -> None:
-    """Change one row of a table, safely, from a script."""
+    """Change the rows of a table, safely, from a script."""
 
 
 @command.command("add")
 @_writes
+@click.argument("wid")
 @click.argument("values", metavar="[KEY=VALUE]...", nargs=-1, callback=_values)
 def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
     """Add a RUNNING row, under a wid that has never been used."""
@@ -98,6 +102,7 @@ def add(file: Path, wid: str, values: dict[str, str], owner: Process | None, set
 
 @command.command("set")
 @_writes
+@click.argument("wid")
 @click.argument("values", metavar="KEY=VALUE...", nargs=-1, required=True, callback=_values)
 def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, settings: LockSettings) -> None:
     """Set tokens of a row. An empty value removes its key."""
@@ -108,11 +113,39 @@ def set_(file: Path, wid: str, values: dict[str, str], owner: Process | None, se
 
 @command.command("finish")
 @_writes
+@click.argument("wid")
 @click.option("--fail", "reason", metavar="REASON", help="Make it FAILED, for this reason.")
 def finish(file: Path, wid: str, reason: str | None, owner: Process | None, settings: LockSettings) -> None:
     """Make a row DONE or FAILED, for good."""
     event = "finish" if reason is None else "fail"
     _existing(file, settings).update(lambda table: edits.move_row(table, wid, event, owner, wall_clock(), reason or ""))
+
+
+@command.command("edit")
+@_writes
+@click.argument("filter_", metavar="-- FILTER...", nargs=-1, required=True)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    default=5,
+    show_default=True,
+    metavar="SECONDS",
+    callback=_seconds,
+    help="How long the filter may take. Other writers wait meanwhile.",
+)
+def edit(file: Path, filter_: tuple[str, ...], timeout: float, owner: Process | None, settings: LockSettings) -> None:
+    """Pass the table through a filter, such as awk, under the lock. No row may be dropped, and no verdict changed."""
+    # Scripts call the other subcommands often, and those start sooner without these.
+    from muster.core.registry import rewrites
+    from muster_tools.filters import run_filter
+
+    def may_take(process: Process) -> bool:
+        return (owner is not None and process.pid == owner.pid) or liveness(process) == "dead"
+
+    def change(table: Table) -> Table:
+        return rewrites.rewritten(table, run_filter(filter_, rewrites.plain_text(table), timeout), may_take)
+
+    FileStore(file, settings).update(change)
 
 
 def _existing(file: Path, settings: LockSettings) -> FileStore:
