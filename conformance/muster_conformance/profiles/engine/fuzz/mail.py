@@ -34,13 +34,13 @@ class Mail(EngineModel):
 
     def _compare(self, rule: str, *sessions: str) -> None:
         """Checks which waits have ended and with what, and how much mail these sessions have."""
-        for name in list(self._served):
-            del self._waits[name]
-            self.do(Await(request=name, expect={"message": _pattern(self._served.pop(name))}), rule)
         for session in sessions:
             self.ask(m.Pending(session=self.ids[session]), rule, expect={"count": self.oracle.mail.pending(session)})
-        for name in self._waits:
+        self._waits = {name: wait for name, wait in self._waits.items() if name not in self._served}
+        for name in self._waits:  # these first, since a wait that is wrongly passed over shows only as a hang
             self.do(Await(request=name, waiting=True), rule)
+        for name in list(self._served):
+            self.do(Await(request=name, expect={"message": _pattern(self._served.pop(name))}), rule)
 
     def _pick(self, draw: Draw) -> str:
         """Mostly picks one of the first two sessions, so that messages and receivers meet."""
