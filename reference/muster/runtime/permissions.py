@@ -23,7 +23,7 @@ def copy_permissions(path: str, old: os.stat_result, descriptor: int) -> None:
         with suppress(OSError):
             os.fchown(descriptor, owner, old.st_gid)
             break
-    # LCK-26: the ACL comes before the mode, whose group bits would otherwise be the group's for a moment.
+    # LCK-26, LCK-29: the ACL comes before the mode, whose group bits would otherwise be the group's for a time.
     _copy_attributes(path, old, descriptor)
     os.fchmod(descriptor, stat.S_IMODE(old.st_mode))  # LCK-18
 

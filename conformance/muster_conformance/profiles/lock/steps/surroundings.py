@@ -5,6 +5,7 @@ import os
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from muster_conformance.errors import AdapterBroke, Skip
@@ -61,13 +62,21 @@ def _read_acl(path: Path) -> str:
 
 @step("lock.shift")
 class Shift(Step):
-    """Starts the adapter `on` in a time namespace, where the machine seems to have booted `seconds` earlier."""
+    """Starts the adapter `on` in a time namespace, where the machine seems to have booted `seconds` earlier.
+    With null, it seems to have booted just now, after every process that is running.
+    """
 
     on: str
-    seconds: int
+    seconds: int | None
 
     def run(self, scene: Scene) -> None:
-        wrapper = ["unshare", "--map-root-user", "--time", f"--boottime={self.seconds}", "--fork"]
+        if sys.platform != "linux":
+            raise Skip("only Linux has time namespaces")
+        if (offset := self.seconds) is None:
+            uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
+            offset = -int(uptime) - 1
+            scene.pause(1 - uptime % 1)  # the offset is in whole seconds, and may not lead to a time before 0
+        wrapper = ["unshare", "--map-root-user", "--time", f"--boottime={offset}", "--fork"]
         if subprocess.run(["env", *wrapper, "true"], capture_output=True).returncode:
             raise Skip("this system does not let us make a time namespace")
         try:
