@@ -173,7 +173,7 @@ def test_a_change_that_may_not_be_kept_fails_alone(run, store):
     async def scenario():
         book = ledger.Ledger(store, Background(), print, print)
         store.error = OSError("the disk is full")
-        kept, dropped = (Revision(Row.of(wid, "now", Status.RUNNING, "")) for wid in ("kept", "dropped"))
+        kept, dropped = (Revision(Row(wid, "now", Status.RUNNING, "")) for wid in ("kept", "dropped"))
         outcomes = await asyncio.gather(book.commit(dropped, keep=False), book.commit(kept), return_exceptions=True)
         assert outcomes == [store.error, [kept.judged]]
         store.error = None

@@ -46,7 +46,7 @@ def test_a_name_goes_to_the_longest_wid_that_it_fits(known, stem):
 
 @given(texts, texts, st.none() | texts)
 def test_a_report_reads_back_as_its_turn_ended(brief, reply, error):
-    text = report(Row.of("W1", "now", Status.RUNNING, ""), brief, reply, error)
+    text = report(Row("W1", "now", Status.RUNNING, ""), brief, reply, error)
     assert read_report("W1.md", text.encode()).outcome == ("ok" if error is None else "failed")
 
 

@@ -98,7 +98,7 @@ def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
         "title": short_name(worker.name, ""),
         "ws": worker.workspace,
     }
-    return Row.of(worker.wid, format_stamp(now), Status.PROVISIONING, tokens.write("", values))
+    return Row(worker.wid, format_stamp(now), Status.PROVISIONING, tokens.write("", values))
 
 
 def why_taken(table: Table, wid: str, refusal: Refusal) -> Refusal:

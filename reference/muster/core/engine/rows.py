@@ -57,7 +57,7 @@ def new_row(task: Spawn, session_id: str, is_driven: bool, me: Identity, now: in
         "title": short_name(task.title, task.brief),
     }
     extra = tokens.write("", {key: value for key, value in values.items() if value})
-    return Row.of(task.wid, format_stamp(now), Status.RUNNING, extra)
+    return Row(task.wid, format_stamp(now), Status.RUNNING, extra)
 
 
 def respawned(row: Row, session_id: str, now: int) -> Row:

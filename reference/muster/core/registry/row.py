@@ -36,10 +36,6 @@ class Row(msgspec.Struct, frozen=True, gc=False, eq=False):
         if not (is_read_back and isinstance(self.status, Status) and well_formed(line) == line):
             raise Refusal(Code.BAD_VALUE, f"these columns do not make a row: {self.columns!a:.200}")
 
-    @staticmethod
-    def of(wid: str, started_at: str, status: Status, extra: str) -> "Row":
-        return Row(wid, started_at, status, extra)
-
     @property
     def columns(self) -> tuple[str, str, Status, str]:
         return self.wid, self.started_at, self.status, self.extra
