@@ -47,7 +47,7 @@ busybox mkdir -p /dev/shm
 busybox mount -t tmpfs shm /dev/shm
 busybox mount -t tmpfs tmp /tmp
 echo 1 >/proc/sys/kernel/yama/ptrace_scope # as on Ubuntu
-setpriv --reuid 1000 --regid 1000 --clear-groups sh /opt/trial
+/usr/bin/setpriv --reuid 1000 --regid 1000 --clear-groups /bin/dash /opt/trial
 busybox poweroff -f
 END
 chmod +x root/init

@@ -64,7 +64,14 @@ def describe(searches: Iterable[Searched]) -> Iterator[str]:
 def _place(searched: Searched) -> tuple[int, ...]:
     scenario = searched.scenario
     kinds = list(_TROUBLE).index(scenario.trouble), list(_WORK).index(scenario.work), scenario.waits
-    return len(scenario.writers), *kinds, scenario.coarse, -searched.preemptions, list(_STARTS).index(scenario.start)
+    return (
+        len(scenario.writers),
+        not scenario.flock,
+        *kinds,
+        scenario.coarse,
+        -searched.preemptions,
+        list(_STARTS).index(scenario.start),
+    )
 
 
 def _orders(searched: Searched) -> str:
@@ -74,7 +81,8 @@ def _orders(searched: Searched) -> str:
     bound = bound or f"up to {searched.preemptions} pre-emptions"
     if scenario.coarse and searched.preemptions:
         bound += ", each just before a change" if searched.preemptions > 1 else " just before a change"
-    return f"every order of {writers} with {bound}{_TROUBLE[scenario.trouble]}"
+    flock = "" if scenario.flock else ", where flock fails"
+    return f"every order of {writers} with {bound}{_TROUBLE[scenario.trouble]}{flock}"
 
 
 def _start(scenario: Scenario) -> str:

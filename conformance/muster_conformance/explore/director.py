@@ -11,12 +11,12 @@ import msgspec
 
 from muster_conformance.explore.actors import Actor, Change
 from muster_conformance.explore.execution import Execution
-from muster_conformance.explore.history import EARLIER, LAST, Answered, History, Stuck
+from muster_conformance.explore.history import EARLIER, LAST, Answered, History, Stuck, is_a_stall
 from muster_conformance.explore.orders import Choice, Option
 from muster_conformance.explore.schedules import LOCK, TABLE, Fault, Schedule, Turn
 
-_SECOND_CHANCES = 2
-_BETWEEN_CHANCES_SECONDS = 0.25
+_CHANCES = 6  # each lasts two rounds of polling
+_PAUSE_SECONDS = 0.25
 
 
 class Played(msgspec.Struct):
@@ -32,7 +32,10 @@ class Played(msgspec.Struct):
 
 
 class Director:
-    def __init__(self, execution: Execution, may_preempt: bool = False) -> None:
+    """With `patience`, a writer that cannot go on at the end is given so many seconds of real time."""
+
+    def __init__(self, execution: Execution, may_preempt: bool = False, patience: float = 0) -> None:
+        self._patience = patience
         self._run = execution
         self._trouble = execution.history.scenario.trouble
         self._is_coarse = execution.history.scenario.coarse
@@ -156,6 +159,8 @@ class Director:
 
     def _wind_up(self) -> None:
         run = self._run
+        self._patient_until = time.monotonic() + self._patience
+        run.deadline += self._patience
         survivors = [actor for actor in run.actors if not actor.is_dead]
         # A lock that its live owner failed to remove is that writer's alone to break (LCK-9).
         last = self._struck if self._struck in survivors else next(iter(survivors), None)
@@ -167,14 +172,16 @@ class Director:
         run.history.left_lock = lock.id.maker if lock else None
 
     def _make_last_change(self, actor: Actor) -> None:
-        self._run.age()
-        self._run.add_change(actor, Change("lock.add", LAST, waits=True))
-        self._see_through()
+        run = self._run
+        while True:
+            run.age()
+            run.add_change(actor, Change("lock.add", LAST, waits=True))
+            if not (self._see_through() and is_a_stall(run.history.events[-1]) and not actor.is_dead and self._waits()):
+                return
 
     def _see_through(self) -> bool:
         """Lets every writer finish. False if one cannot, however old the files are."""
         run, chances = self._run, 0
-        deadline = time.monotonic() + run.crew.timeout
         while True:
             while actor := self._next_to_move(is_hasty=True):  # one that only seems to poll gets another chance
                 self._current = actor
@@ -182,13 +189,18 @@ class Director:
             waiting = [actor for actor in run.actors if actor.is_at_work]
             if not waiting:
                 return True
-            if chances >= _SECOND_CHANCES * len(run.actors):
-                if not run.is_faithful or time.monotonic() > deadline:
-                    run.history.events.append(Stuck(waiting[0].name))
-                    return False
-                time.sleep(_BETWEEN_CHANCES_SECONDS)  # the port may go by a time of its own, and not by the files'
             chances += 1
+            if chances > _CHANCES and not self._waits():
+                run.history.events.append(Stuck(waiting[0].name))
+                return False
             run.age()
+
+    def _waits(self) -> bool:
+        """Lets a little real time pass, unless the patience is used up."""
+        if time.monotonic() >= self._patient_until:
+            return False
+        time.sleep(_PAUSE_SECONDS)
+        return True
 
     def _may_be_obstructed(self) -> bool:
         run = self._run

@@ -20,7 +20,7 @@ from muster_conformance.explore.history import (
     Violation,
     wids_in,
 )
-from muster_conformance.explore.schedules import LOCK, NAMES, TABLE, Role, Start, is_specified
+from muster_conformance.explore.schedules import NAMES, TABLE, Role, Start, is_specified
 from muster_conformance.text import visible
 
 SCHEDULE = "schedule"  # the label of a drawing among the details of a result
@@ -49,9 +49,11 @@ def draw(history: History, violation: Violation, titles: Mapping[Role, str]) -> 
         if index > max(fatal, violation.proved):
             break
         cells = [_text(event) if getattr(event, "writer", name) == name else "" for name in NAMES[: len(roles)]]
-        row = _FATAL if index == fatal else "", cells
-        if row != rows[-1]:
-            rows.append(row)
+        rows.append((_FATAL if index == fatal else "", cells))
+        for length in range(1, min(len(rows) // 2, _MOST_ROWS) + 1):  # a round of polling is shown once
+            if rows[-length:] == rows[-2 * length : -length]:
+                del rows[-length:]
+                break
     if len(rows) > _MOST_ROWS:
         mark = next((place for place, row in enumerate(rows) if row[0]), len(rows))
         end = min(len(rows), max(mark + 6, _MOST_ROWS))
@@ -78,7 +80,7 @@ def _shown(history: History, fatal: int) -> Iterator[tuple[int, Event]]:
         if isinstance(event, Called):
             for name in event.names:
                 users[name].add(event.writer)
-    drafts = {event.names[0] for event in history.events if isinstance(event, Called) and event.creates_lock} - {LOCK}
+    drafts = {event.names[0] for event in history.events if isinstance(event, Called) and event.verb == "link"}
     tells_of_syncs = history.scenario.trouble in ("power-cut", "error")
     for index, event in enumerate(history.events):
         if not isinstance(event, Called) or index == fatal or event.fault or event.table:

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Self
 
 from muster_conformance.adapters.protocol import UNSAVED, UNSUPPORTED, Reply
-from muster_conformance.errors import AdapterBroke, PortError, Skip
+from muster_conformance.errors import AdapterBroke, PortError, ProtocolError, Skip
 from muster_conformance.explore import actions
 from muster_conformance.explore.actions import CHANGING_CONTENT, CHANGING_NAMES, OWN, Action
 from muster_conformance.explore.actors import Actor, Change, changes_for
@@ -27,11 +27,11 @@ from muster_conformance.explore.writers import Crew
 from muster_conformance.gate.calls import Call
 from muster_conformance.gate.descriptors import borrowed, write_half
 from muster_conformance.gate.paths import Locator
-from muster_conformance.text import shorten, show_tail, visible
+from muster_conformance.text import shorten, visible
 
 _IDLE = frozenset({"read", "stat", "chmod"})
 _PATIENT_MS = 600_000
-_MOST_EVENTS = 20_000
+_RUN_IN_TIMEOUTS = 8
 _RETURN_SECONDS = 1.0
 _GLANCE_SECONDS = 0.001
 
@@ -53,6 +53,7 @@ class Execution:
     def begin(self) -> None:
         scenario = self.history.scenario
         writers = self.crew.writers_for(scenario.writers)
+        self.deadline = time.monotonic() + _RUN_IN_TIMEOUTS * self.crew.timeout
         for name, role, writer in zip(NAMES, scenario.writers, writers, strict=False):
             actor = Actor(name, writer, changes_for(name, scenario), self.crew.polls[role, scenario.waits])
             self.actors.append(actor)
@@ -131,8 +132,12 @@ class Execution:
         self.history.events.append(Killed(actor.name))
         self.conflicts.record(actor.name, (Use("life", actor.name, True),))
         if self.is_faithful or actor.writer.port.is_command or not _release_flocks(actor):
-            self.crew.dead |= actor.writer.gate.threads.keys()
-            self.crew.kill(actor.writer)
+            self._end_process(actor)
+
+    def _end_process(self, actor: Actor) -> None:
+        actor.is_dead = True
+        self.crew.dead |= actor.writer.gate.threads.keys()
+        self.crew.kill(actor.writer)
 
     def age(self) -> None:
         """Dates every file an hour back, and has each writer that polls look again."""
@@ -154,6 +159,8 @@ class Execution:
             self._settle()
         if call.syscall.kind == "sleep":
             return self._shorten_pause(actor, call)
+        if call.syscall.name == "flock" and not self.history.scenario.flock:
+            return gate.fail(call, errno.ENOLCK)
         try:
             action = actions.locate(call, actor.name, self.folder, self._locator)
         except OSError:  # a bad descriptor, or a caller that has been killed
@@ -270,8 +277,9 @@ class Execution:
             elif not self.crew.serve(deadline):
                 raise self._why_silent(actor, seconds)
         self._finish_call()
-        if len(self.history.events) > _MOST_EVENTS:
-            raise PortError(f"a writer has made {_MOST_EVENTS:,} calls on the table's folder, and still goes on")
+        if time.monotonic() > self.deadline:
+            limit = f"{_RUN_IN_TIMEOUTS * self.crew.timeout:g} s"
+            raise PortError(f"the writer still makes calls after {limit}. It may hang; if it is slow, raise --timeout")
         if actor.arrived and not actor.is_dead:
             if actor.has_exited:
                 raise PortError(_FORKS)
@@ -295,14 +303,12 @@ class Execution:
         answer = partial(Answered, actor.name, actor.current.wid)
         try:
             reply = actor.writer.adapter.receive()
+        except ProtocolError:
+            raise
         except AdapterBroke as broke:
-            if not any(isinstance(event, Called) and event.fault for event in self.history.events):
-                broke.details["adapter's stderr"] = show_tail(actor.writer.adapter.take_stderr())
-                raise
-            self.crew.dead |= actor.writer.gate.threads.keys()  # to stop at an error is a clean way to fail
-            self.crew.kill(actor.writer)
-            actor.is_dead = True
-            return answer("failed", str(broke))
+            last_words = actor.writer.adapter.take_stderr().strip().rpartition("\n")[2]
+            self._end_process(actor)
+            return answer("threw", _headline(f"{broke}: {last_words}".removesuffix(": ")))
         if reply is None:
             actor.writer.has_spoken = False
             return None

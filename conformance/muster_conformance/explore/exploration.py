@@ -59,6 +59,7 @@ class Exploration:
         self._rules = tuple(name for name in requirements() if strict or not is_advisory([name]))
         self._refuses_taken_wid = True
         self._locks_elsewhere = False
+        self._flock_is_optional = False
 
     def answer(self, pairing: Pairing) -> Answer:
         if pairing.finding or self.pairings[0].finding:
@@ -116,6 +117,8 @@ class Exploration:
             try:
                 alone = search.starts.alone("port")
                 self._refuses_taken_wid = not self.port.is_command or search.starts.refuses_a_taken_wid("port")
+                if "lock-flock" in self.port.capabilities:
+                    self._flock_is_optional = search.starts.works_without_flock("port")
                 if "LCK-17" not in self._rules:
                     self.warning = search.replay(Scenario(trouble="power-cut"), (), ["LCK-17"])
             except Skip:
@@ -144,7 +147,9 @@ class Exploration:
     def _abilities(self, pairing: Pairing) -> plan.Abilities:
         ports = pairing.ports.values()
         counts = all("lock-update" in port.capabilities for port in ports)
-        return plan.Abilities(self._refuses_taken_wid, counts, any(not port.sleeps for port in ports))
+        has_settings = any(not port.sleeps for port in ports)
+        flock_is_optional = self._flock_is_optional and pairing.role != "other"
+        return plan.Abilities(self._refuses_taken_wid, counts, has_settings, flock_is_optional)
 
     def _is_moot(self, task: Task) -> bool:
         """A task that comes earlier in the plan goes on after a finding, so that every run reports the same one."""

@@ -113,6 +113,12 @@ class Violation(msgspec.Struct, frozen=True):
     harm: bool = True
 
 
+def is_a_stall(event: Event) -> bool:
+    """Whether a writer could not go on, with nothing but old files in its way."""
+    is_last_refused = isinstance(event, Answered) and event.wid == LAST and event.outcome != "acknowledged"
+    return is_last_refused or isinstance(event, Stuck)
+
+
 @lru_cache(256)
 def wids_in(content: bytes) -> tuple[str, ...]:
     return tuple(row.wid for row in Table(content).rows)

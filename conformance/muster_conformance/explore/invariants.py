@@ -20,6 +20,7 @@ from muster_conformance.explore.history import (
     Killed,
     Stuck,
     Violation,
+    is_a_stall,
     wids_in,
 )
 from muster_conformance.explore.schedules import LOCK, TABLE
@@ -93,7 +94,7 @@ def _wrong_rows(history: History) -> Iterator[Violation]:
     for index, answer in answers:
         if rows[answer.wid] > 1:
             yield Violation(("LCK-1",), f"the table has {rows[answer.wid]} rows for {answer.wid}", index, end)
-        if answer.outcome == "refused" and rows[answer.wid]:
+        if answer.outcome == "refused" and rows[answer.wid] and answer.wid != LAST:
             message = f"{answer.writer} refused the row {answer.wid} as {answer.detail}, and yet the table has it"
             yield Violation(("LCK-17" if _failed_after_saving(history) else "LCK-2",), message, index, end)
 
@@ -112,13 +113,15 @@ def _counted_twice(history: History) -> Iterator[Violation]:
 
 
 def _stalls(history: History) -> Iterator[Violation]:
-    why = "though no other writer is at work and every file is an hour old"
     cause = ("LCK-9",) if history.scenario.start == "empty-lock" or _failed_call(history) else ()
-    for index, event in enumerate(history.events):
-        if isinstance(event, Stuck):
-            yield Violation((*cause, "LCK-2"), f"{event.writer} cannot go on, {why}", index)
-        elif isinstance(event, Answered) and event.wid == LAST and event.outcome != "acknowledged":
-            yield Violation((*cause, "LCK-2"), f"{event.writer} cannot go on ({event.detail}), {why}", index)
+    is_over = False  # a last change may be tried several times, and only the last try counts
+    for index, event in reversed(list(enumerate(history.events))):
+        if isinstance(event, Stuck | Answered) and is_a_stall(event) and not is_over:
+            how = f" ({event.detail})" if isinstance(event, Answered) else ""
+            message = f"{event.writer} cannot go on{how}, though no other is at work and every file is an hour old"
+            yield Violation((*cause, "LCK-2"), message, index)
+            return
+        is_over |= isinstance(event, Answered) and event.wid == LAST
 
 
 def _thefts(history: History) -> Iterator[Violation]:
@@ -154,14 +157,17 @@ def _rule_of_theft(history: History, theft: Called, seen: set[FileId | None]) ->
 
 
 def _untroubled_slips(history: History) -> Iterator[Violation]:
-    """With no kill or error to excuse it, a writer throws, or answers while its lock is still there."""
+    """With no kill or error to excuse it, a writer throws, or answers while its lock is still there.
+
+    Among its own kind a port may keep a file of that name for good. The reference takes it for a lock.
+    """
     if any(isinstance(event, Killed) for event in history.events) or _failed_call(history):
         return
     for index, answer in _answers(history):
         if answer.outcome == "threw":
             message = f"{answer.writer} throws, though nothing has failed: {answer.detail}"
             yield Violation(("LCK-2",), message, index, harm=False)
-        elif answer.writer == history.left_lock:
+        elif answer.writer == history.left_lock and "reference" in history.scenario.writers:
             message = f"{answer.writer} leaves {LOCK} behind, and other writers have to wait until it is stale"
             yield Violation(("LCK-12",), message, index, len(history.events) - 1, harm=False)
 

@@ -25,18 +25,18 @@ def _of_locking(before: list[Called], after: list[Called]) -> Iterator[str]:
     flocked = [call.names[0] for call in before if call.verb == "lock"]
     released = {call.names[0] for call in after if call.verb in ("unlink", "rename") and not call.replaces_table}
     created = [call.names[-1] for call in before if call.verb in _CREATING and call.names[-1] in released]
-    if ours and ours.verb == "mkdir":
+    if LOCK in flocked and not (ours and any(call.removes_lock for call in after)):
+        yield (
+            f"It calls flock on {LOCK}. That file is not there to be flocked: whoever creates it holds the lock, "
+            "and other writers do not wait for a flock."
+        )
+    elif ours and ours.verb == "mkdir":
         yield f"Its lock is a folder called {LOCK}. Other writers expect a file there that names its holder."
     elif ours:
         if not any(
             call.verb == "write" and call.found in (ours.source, _made_by(ours, before + after)) for call in before
         ):
             yield f"It leaves {LOCK} empty. A lock that names no holder is broken once it is old, even if that lives."
-    elif LOCK in flocked:
-        yield (
-            f"It calls flock on {LOCK}. That file is not there to be flocked: whoever creates it holds the lock, "
-            "and other writers do not wait for a flock."
-        )
     elif flocked or created:
         other = f"a flock on {_shown(flocked[0])}" if flocked else f"it creates {_shown(created[0])}"
         yield f"It takes another lock ({other}). Other writers look only for {LOCK}, so neither waits for the other."

@@ -15,11 +15,14 @@ LEAST_ROUNDS, USUAL_ROUNDS = 1, 2
 
 
 class Abilities(msgspec.Struct, frozen=True):
-    """Whether both kinds of writer refuse a wid that is taken, and can count; and whether either obeys `timeout_ms`."""
+    """Whether both kinds of writer refuse a wid that is taken, and can count; whether either obeys `timeout_ms`; and
+    whether both can do without the `flock` that the port calls.
+    """
 
     refuses_taken_wid: bool
     counts: bool
     has_settings: bool
+    flock_is_optional: bool
 
 
 def round_of(number: int, partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]]:
@@ -56,6 +59,9 @@ def _usual(partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]
         yield Scenario(writers, start, trouble="kill"), 0
     for writers, start in _with_each_start(pairs):
         yield Scenario(writers, start, trouble="error"), 0
+    for writers in pairs if abilities.flock_is_optional else ():
+        yield Scenario(writers, "live-lock", trouble="error", flock=False), 0
+        yield Scenario(writers, "live-lock", trouble="kill", coarse=True, flock=False), 1
     for writers, start in _with_each_start(trios):
         yield Scenario(writers, start, coarse=True), 2 if start in ("table", "dead-holder") else 1
     for writers, start in _with_each_start(pairs):

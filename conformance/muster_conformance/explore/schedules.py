@@ -29,7 +29,8 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     They add `rows` of their own, all add the `same-row`, or each raise a `counter` twice. A writer that obeys
     `timeout_ms` gets one try for the lock, unless it `waits`. If the search is `coarse`, a writer is pre-empted only
     where it is about to change what another may use. That is the end of every window between a check and an act, and
-    it leaves about a tenth of the orders.
+    it leaves about a tenth of the orders. Without `flock`, that call fails as on a file system that lacks it, which
+    shows what a port falls back on (LCK-23).
     """
 
     writers: Writers = ("port", "port")
@@ -38,6 +39,7 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     waits: bool = False
     trouble: Trouble | None = None
     coarse: bool = False
+    flock: bool = True
 
 
 class Turn(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

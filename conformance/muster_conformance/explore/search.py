@@ -6,13 +6,14 @@ scenario is searched again without them.
 """
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import takewhile
 from typing import Self
 
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.explore.conflicts import Conflicts
 from muster_conformance.explore.coverage import Finding, Searched
 from muster_conformance.explore.director import Director, Played
-from muster_conformance.explore.history import Answered, Stuck
+from muster_conformance.explore.history import Aged, Called, is_a_stall
 from muster_conformance.explore.invariants import violations
 from muster_conformance.explore.orders import Branch, Orders
 from muster_conformance.explore.schedules import Role, Scenario, Schedule
@@ -22,12 +23,18 @@ from muster_conformance.explore.writers import Crew, Port
 _TRIES = 3
 _UNREPEATABLE_SHARE = 0.1
 _LOOK_FOR_HARM = 1_000
+_STALE_SECONDS = 35  # a little more than the default of `stale_ms`
+_OWN_TIME = (
+    "the port has to judge a dead writer's lock by its holder or by its modification time. It goes by a time that the "
+    "suite cannot put back, so the breaking of a lock was not searched"
+)
 
 
 class Search:
     def __init__(self, ports: Mapping[Role, Port], timeout: float, launcher: Launcher | None = None) -> None:
         self.crew = Crew(ports, timeout, launcher)
         self.starts = Starts(self.crew)
+        self._recovers_in_time: bool | None = None
         self._conflicts: dict[Scenario, Conflicts] = {}
 
     def __enter__(self) -> Self:
@@ -45,7 +52,10 @@ class Search:
         """Plays the orders with up to `bound` pre-emptions, until one breaks a requirement in `rules`."""
         self._confirm_writers(scenario)
         searched = Searched(scenario)
-        if found := self._first_finding(searched, bound, rules, may_go_on):
+        found = self._first_finding(searched, bound, rules, may_go_on)
+        if found and self._may_keep_its_own_time(found) and self._goes_on_later(found, rules):
+            searched.gap = _OWN_TIME
+        elif found:
             found = self._shrunk(found, rules)
             searched.finding = self.replay(scenario, found.schedule, rules)
             if searched.finding is None and self.crew.is_faithful:
@@ -53,13 +63,7 @@ class Search:
             elif searched.finding is None:
                 self.crew.is_faithful = True
                 return self.search(scenario, bound, rules, may_go_on)
-        if searched.finding and self._may_only_be_slow(searched.finding):
-            searched.finding = None
-            searched.gap = (
-                "the adapter has to declare lock-file, or else the port has to break a dead writer's lock within "
-                f"{self.crew.timeout:g} s once the files are old; raise --timeout if it takes longer"
-            )
-        elif not searched.finding and searched.unrepeatable > _UNREPEATABLE_SHARE * searched.schedules:
+        elif searched.unrepeatable > _UNREPEATABLE_SHARE * searched.schedules:
             searched.gap = "the port has to make the same calls whenever it sees the same, or orders cannot be searched"
         return searched
 
@@ -67,12 +71,22 @@ class Search:
         self._confirm_writers(scenario)
         return _finding_in(self._play(scenario, schedule, is_faithful=True), rules)
 
-    def _may_only_be_slow(self, finding: Finding) -> bool:
-        """A lock of another format may hold its own time, which the suite cannot put back."""
-        event = finding.history.events[finding.violation.fatal]
-        is_stall = isinstance(event, Stuck) or (isinstance(event, Answered) and event.detail == "lock-timeout")
+    def _may_keep_its_own_time(self, finding: Finding) -> bool:
+        """Whether a writer is stuck at a lock of another format, which it looks at as if to learn its age."""
+        events = finding.history.events[: finding.violation.fatal + 1]
+        if not is_a_stall(events[-1]):
+            return False
         ports = [self.crew.ports[role] for role in finding.history.scenario.writers]
-        return is_stall and not all(port.is_command or "lock-file" in port.capabilities for port in ports)
+        since_ageing = takewhile(lambda event: not isinstance(event, Aged), reversed(events))
+        looks = any(isinstance(call, Called) and call.verb in ("stat", "open") and call.found for call in since_ageing)
+        return looks and not all("lock-file" in port.capabilities for port in ports)
+
+    def _goes_on_later(self, finding: Finding, rules: Collection[str]) -> bool:
+        """The suite cannot put back a ctime, or a time inside a lock. It can only wait, and does so once."""
+        if self._recovers_in_time is None:
+            played = self._play(finding.history.scenario, finding.schedule, is_faithful=True, patience=_STALE_SECONDS)
+            self._recovers_in_time = _finding_in(played, rules) is None
+        return self._recovers_in_time
 
     def _confirm_writers(self, scenario: Scenario) -> None:
         self.crew.writers_for(scenario.writers)
@@ -123,10 +137,12 @@ class Search:
         searched.schedules += 1
         return played
 
-    def _play(self, scenario: Scenario, schedule: Schedule, is_faithful: bool, may_preempt: bool = False) -> Played:
+    def _play(
+        self, scenario: Scenario, schedule: Schedule, is_faithful: bool, may_preempt: bool = False, patience: float = 0
+    ) -> Played:
         conflicts = self._conflicts.setdefault(scenario, Conflicts())
         with self.starts.execution(scenario, conflicts, is_faithful) as execution:
-            return Director(execution, may_preempt).play(schedule)
+            return Director(execution, may_preempt, patience).play(schedule)
 
     def _shrunk(self, finding: Finding, rules: Collection[str]) -> Finding:
         scenario, index = finding.history.scenario, len(finding.schedule) - 1

@@ -59,11 +59,10 @@ class Starts:
 
     def refuses_a_taken_wid(self, role: Role) -> bool:
         taken = {TABLE: Entry(stat.S_IFREG | 0o644, _FIRST_ROW.replace(COUNTER, "A1", 1).encode())}
-        with self._alone_in(taken, role) as run:
-            run.begin()
-            while run.can_move(run.actors[0]):
-                run.step(run.actors[0])
-        return not any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in run.history.events)
+        return not _acknowledges(self._alone_in(taken, role))
+
+    def works_without_flock(self, role: Role) -> bool:
+        return _acknowledges(self._alone_in(_WITH_TABLE, role, flock=False))
 
     def close(self) -> None:
         self._folders.close()
@@ -96,12 +95,21 @@ class Starts:
             run.kill(actor)
             return run.folder.snapshot()
 
-    def _alone_in(self, start: Snapshot, role: Role) -> Execution:
-        return Execution(self._crew, Scenario((role,), waits=True), self._folder(start), Conflicts(), is_faithful=True)
+    def _alone_in(self, start: Snapshot, role: Role, flock: bool = True) -> Execution:
+        scenario = Scenario((role,), waits=True, flock=flock)
+        return Execution(self._crew, scenario, self._folder(start), Conflicts(), is_faithful=True)
 
     def _folder(self, start: Snapshot) -> Folder:
         self._runs += 1  # a port may remember a table for as long as its path stays the same
         return Folder(f"{self._root}/run-{self._runs}", start)
+
+
+def _acknowledges(run: Execution) -> bool:
+    with run:
+        run.begin()
+        while run.can_move(run.actors[0]):
+            run.step(run.actors[0])
+    return any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in run.history.events)
 
 
 def _confirm_added(run: Execution, is_in_sight: bool) -> None:

@@ -25,6 +25,7 @@ from muster_conformance.gate.gate import Gate
 from muster_conformance.text import visible
 
 _MANY_THREADS = 64
+_GLANCE_SECONDS = 0.001
 
 
 class Port(msgspec.Struct, frozen=True):
@@ -110,12 +111,11 @@ class Crew:
         for descriptor, events in self._poll.poll(seconds * 1000):
             writer = self._owners[descriptor]
             if descriptor != writer.gate.listener:
-                wait_for_any([writer.adapter], time.monotonic() + self.timeout)
-                writer.has_spoken = True
-            elif events & select.POLLIN and (call := writer.gate.receive()):
-                writer.on_call(call)
-            if not events & select.POLLIN:  # it has hung up
+                self._listen(writer, descriptor)
+            elif not events & select.POLLIN:  # its last process has gone
                 self._unwatch(descriptor)
+            elif call := writer.gate.receive():
+                writer.on_call(call)
         return True
 
     def kill(self, writer: Writer) -> None:
@@ -147,6 +147,13 @@ class Crew:
             for descriptor in writer.gate.listener, *writer.adapter.outputs:
                 self._owners[descriptor] = writer
                 self._poll.register(descriptor, select.POLLIN)
+
+    def _listen(self, writer: Writer, descriptor: int) -> None:
+        writer.has_spoken = True
+        if descriptor in writer.adapter.outputs:
+            wait_for_any([writer.adapter], time.monotonic() + _GLANCE_SECONDS)
+        else:  # it has ended
+            self._unwatch(descriptor)
 
     def _unwatch(self, descriptor: int) -> None:
         del self._owners[descriptor]

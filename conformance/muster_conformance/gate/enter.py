@@ -41,6 +41,7 @@ def main(address: str, seccomp: str, *command: str) -> None:
             listener = install(int(seccomp), gate.recv(1 << 16))
         except OSError as error:
             gate.send(str(error.strerror).encode())
+            gate.recv(1)  # so that the gate has the reason by the time that the suite sees us exit
             sys.exit(1)
         socket.send_fds(gate, [b"listener"], [listener])
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:

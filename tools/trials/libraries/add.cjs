@@ -45,6 +45,7 @@ const locks = {
     require("proper-lockfile").lock(table, { realpath: false, retries: { retries: 500, minTimeout: 5, maxTimeout: 5 } }),
   async lockfile() {
     const lockfile = require("lockfile");
+    lockfile.filetime = process.env.FILETIME ?? lockfile.filetime;
     await promisify(lockfile.lock)(`${table}.lock`, { wait: 5000, pollPeriod: 5, stale: 10000 });
     return () => promisify(lockfile.unlock)(`${table}.lock`);
   },

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from muster_conformance.errors import Mismatch, Skip
+from muster_conformance.errors import Mismatch, NotApplicable, Skip
 from muster_conformance.explore.coverage import Finding, describe
 from muster_conformance.explore.drawing import SCHEDULE, draw
 from muster_conformance.explore.mistakes import mistakes_in
@@ -32,6 +32,8 @@ class SearchOrders(Step, kw_only=True):
 
     def run(self, scene: Scene) -> None:
         search, seconds = _search_for(scene, self.scenario), _PATIENCE_IN_TIMEOUTS * scene.launcher.timeout
+        if not (self.scenario.flock or search.starts.works_without_flock("port")):
+            raise NotApplicable("the port does not write where flock fails")
         deadline = time.monotonic() + seconds
         searched = search.search(self.scenario, self.preemptions, self.judge, lambda _: time.monotonic() < deadline)
         if searched.finding:
