@@ -125,6 +125,16 @@ def test_a_command_does_not_outlive_the_killing_of_the_server_and_its_helpers(se
     eventually(lambda: not any(map(is_running, started)))
 
 
+def test_the_tree_of_a_killed_keeper_is_gone_before_the_verdict_however_deep_it_is(serve, tools):
+    server = serve(*SCRIPTED)
+    script = "if [ $1 = 0 ]; then exec setsid sh tool deepest; else sh nest $(($1 - 1)); fi; true"
+    server.ask("/spawn", wid="W1", brief=f"echo '{script}' > nest; sh nest 40; true")
+    [deepest] = tools("deepest")
+    next(parent for parent in deepest.parents() if parent.name() != "sh").kill()
+    assert "the-process-that-kept-it-was-killed" in server.receipt("W1")
+    assert not is_running(deepest)
+
+
 def test_a_message_that_dies_with_its_server_is_told_of_by_the_next(serve, tools):
     server = serve(*SCRIPTED)
     server.ask("/spawn", wid="W1", brief="sh tool plain")

@@ -25,7 +25,6 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +58,26 @@ def run_launcher(requests: socket.socket) -> None:
                     os.close(descriptor)
         for keeper, status in _reap()[0].items():
             if (control := sockets_by_keeper.pop(keeper, None)) is not None:
-                while status != 0 and _send(signal.SIGKILL, _descendants(but=sockets_by_keeper))[0]:
-                    time.sleep(_POLL_SECONDS)
+                if status != 0:
+                    _kill_orphans(spared=set(sockets_by_keeper))
                 os.close(control)
+
+
+def _kill_orphans(spared: set[int]) -> None:
+    """Kills the tree of a keeper that has died, a generation at a time. `spared` has the keepers that live.
+
+    A list of all descendants can miss one whose parent dies while it is made. A list of children cannot, since each
+    stays ours until we reap it, and by then its own children are ours.
+    """
+    import psutil
+
+    while _can_list_processes() and (orphans := {child.pid for child in psutil.Process().children()} - spared):
+        for orphan in orphans:
+            try:
+                os.kill(orphan, signal.SIGKILL)
+                os.waitpid(orphan, 0)
+            except PermissionError:
+                spared.add(orphan)
 
 
 def _fork_keeper(descriptors: list[int], not_its_own: list[int]) -> int | None:
@@ -209,16 +225,10 @@ class _Keeper:
                 self._has_group = self._has_root
 
 
-def _descendants(but: Collection[int] = ()) -> list["psutil.Process"]:
-    """Lists this process's descendants, less the children in `but` and theirs."""
+def _descendants() -> list["psutil.Process"]:
     import psutil  # most trees end by themselves, and are spared its loading
 
-    found = []
-    for child in psutil.Process().children() if _can_list_processes() else []:
-        if child.pid not in but:
-            with suppress(psutil.NoSuchProcess):
-                found += [child, *child.children(recursive=True)]
-    return found
+    return psutil.Process().children(recursive=True) if _can_list_processes() else []
 
 
 def _can_list_processes() -> bool:

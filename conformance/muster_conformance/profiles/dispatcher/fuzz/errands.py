@@ -196,7 +196,7 @@ class _Errand(Draft):
     def read_stamps(self) -> None:
         """Silent workers of different ages, in seconds, stamped in UTC or in the dispatcher's zone."""
         zone = self.pick(_ZONES) if self.has("zones") else None
-        ages = self.dice.sample([0, 1, 599, 600, 601, 3600, 40_000, 90_000], 5)
+        ages = self.dice.sample([0, 1, 599, 601, 3600, 40_000, 90_000], 5)  # the edge itself is REG-45's
         table = ""
         for age in ages:
             local = datetime.fromtimestamp(NOW // 1000 - age, ZoneInfo(zone) if zone else UTC)
