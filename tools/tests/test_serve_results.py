@@ -14,7 +14,7 @@ import pytest
 
 from muster.core.refusal import Code, Refusal
 from muster.core.server.results import Result, program_result
-from muster.core.supervisor.handle import Outcome
+from muster.core.supervisor.turns import Outcome
 from muster.runtime.store import FileStore
 
 SCRIPTED = "--", "sh"

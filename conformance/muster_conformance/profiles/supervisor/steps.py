@@ -16,16 +16,17 @@ from muster.core.frames.codec import to_json
 from muster.core.supervisor.handle import State
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch, Skip
+from muster_conformance.fuzz.model import request
 from muster_conformance.profiles.frames.pieces import Envelope, Piece, check_stream, show_frame
-from muster_conformance.profiles.supervisor.messages import Standing
-from muster_conformance.profiles.supervisor.stage import Stage
+from muster_conformance.profiles.supervisor.messages import Run, Standing, Status
+from muster_conformance.profiles.supervisor.processes import CaseProcesses
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scenes import patterns, templates
 from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps import Step, parse_step, step
 from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually, off_the_record
-from muster_conformance.steps.requests import save_variables
+from muster_conformance.steps.requests import Await, save_variables
 from muster_conformance.text import show_value
 
 NEVER_MS = 3_600_000
@@ -33,8 +34,9 @@ _FINAL = ["STOPPED", "FAILED"]
 _NEVER = {"start_ms": NEVER_MS, "heartbeat_ms": NEVER_MS, "lost_ms": 3 * NEVER_MS, "stage_ms": NEVER_MS}
 
 
-def _do(scene: Scene, name: str, **fields: Any) -> None:
-    parse_step({"do": name, **fields}).run(scene)
+def message_piece(name: str, request_id: str | None, **payload: Any) -> dict[str, Any]:
+    """Describes a well-formed message, as a piece of a stream."""
+    return {"message": {"type": name, "request_id": request_id, "payload": payload}}
 
 
 def _check_names(field: str, given: Iterable[str], known: Iterable[str]) -> None:
@@ -51,7 +53,7 @@ def _check_steps(steps: list[dict[str, Any]]) -> None:
 
 
 @step("supervisor.stage")
-class SetStage(Step):
+class OpenSupervisor(Step):
     """Sends `supervisor.open`, with a new folder. Each time that is not in `times` is an hour or more."""
 
     times: dict[str, int | None] = {}
@@ -61,7 +63,7 @@ class SetStage(Step):
         _check_names("times", self.times, _NEVER)
 
     def run(self, scene: Scene) -> None:
-        folder = str(scene.part(Stage).folder)
+        folder = str(scene.part(CaseProcesses).folder)
         scene.request("supervisor.open", {"folder": folder, "manual": self.manual, **_NEVER, **self.times})
 
 
@@ -81,36 +83,35 @@ class Launch(OnWorker, kw_only=True):
     trust: Any = "careful"
 
     def run(self, scene: Scene) -> None:
-        stage, worker = scene.part(Stage), self.worker
-        args = {"worker": worker, "command": stage.command(worker, self.agent), "trust": scene.fill(self.trust)}
+        processes, worker = scene.part(CaseProcesses), self.worker
+        args = {"worker": worker, "command": processes.command(worker, self.agent), "trust": scene.fill(self.trust)}
         scene.begun[worker] = scene.begin("supervisor.start", args)
         if self.to is None:
             return
-        actor = stage.actor(worker)
+        process = processes.named(worker)
         if self.to == "STARTING":
             return
         if not self.agent:
-            actor.connect()
-            self._say(scene, "ready", None, token=actor.startup().token)
-        _do(scene, "await", request=worker)
+            process.connect()
+            self._say(scene, "ready", None, token=process.startup().token)
+        Await(request=worker).run(scene)
         if self.to != "READY":
-            self._run_turn(scene, worker)
+            self._run_turn(scene, worker, self.to)
 
-    def _run_turn(self, scene: Scene, worker: str) -> None:
-        text = {"RUNNING": "wait", "WAITING_APPROVAL": "ask"}.get(str(self.to), "one")
-        _do(scene, "supervisor.run", args={"worker": worker, "text": text}, save={"R1": "request_id"})
+    def _run_turn(self, scene: Scene, worker: str, state: str) -> None:
+        text = {"RUNNING": "wait", "WAITING_APPROVAL": "ask"}.get(state, "one")
+        request(Run(worker=worker, text=text), save={"R1": "request_id"}).run(scene)
         if not self.agent:
-            _do(scene, "supervisor.hear", worker=worker, expect=[{"type": "run_turn", "request_id": "${R1}"}])
+            Hear(worker=worker, expect=[{"type": "run_turn", "request_id": "${R1}"}]).run(scene)
             if text == "ask":
                 self._say(scene, "approval_request", "${R1}", approval_id="A1", plan="first plan")
             elif text == "one":
                 self._say(scene, "turn_completed", "${R1}", reply="one")
         save = {"A1": "approval_id"} if text == "ask" else {}
-        _do(scene, "supervisor.until", worker=worker, states=[self.to], expect={"state": self.to}, save=save)
+        Until(worker=worker, states=[state], expect={"state": state}, save=save).run(scene)
 
     def _say(self, scene: Scene, name: str, request_id: str | None, **payload: str) -> None:
-        message = {"type": name, "request_id": request_id, "payload": payload}
-        _do(scene, "supervisor.send", worker=self.worker, stream=[{"message": message}])
+        Send(worker=self.worker, stream=[message_piece(name, request_id, **payload)]).run(scene)
 
 
 @step("supervisor.adopt")
@@ -122,15 +123,15 @@ class Adopt(OnWorker):
     heartbeat_ms: int = NEVER_MS
 
     def run(self, scene: Scene) -> None:
-        stage, worker = scene.part(Stage), self.worker
+        processes, worker = scene.part(CaseProcesses), self.worker
         listener = scene.cleanup.enter_context(socket.socket(socket.AF_UNIX))
-        listener.bind(path := f"{stage.root}/{len(stage.actors)}")
+        listener.bind(path := f"{processes.root}/{len(processes.by_name)}")
         listener.listen()
         ours, theirs = map(scene.cleanup.enter_context, socket.socketpair())
         ours.sendall(to_json(Startup(path, worker, "secret", "careful", self.heartbeat_ms)._asdict() | {"later": 1}))
         ours.shutdown(socket.SHUT_WR)
-        process = subprocess.Popen(
-            stage.command(worker, is_agent=True),
+        agent = subprocess.Popen(
+            processes.command(worker, is_agent=True),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=scene.cleanup.enter_context(scene.path("agent.stderr").open("wb")),
@@ -138,23 +139,23 @@ class Adopt(OnWorker):
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
-        scene.cleanup.callback(process.wait)
-        scene.cleanup.callback(process.kill)
+        scene.cleanup.callback(agent.wait)
+        scene.cleanup.callback(agent.kill)
         theirs.close()
-        actor = stage.actor(worker)
+        process = processes.named(worker)
         listener.settimeout(scene.launcher.timeout)
         try:
             peer = scene.cleanup.enter_context(listener.accept()[0])
         except TimeoutError:
             stderr = (scene.read("agent.stderr") or b"").decode(errors="replace")
             raise Mismatch(f"the test agent did not connect. Its stderr: {show_value(stderr)}") from None
-        actor.wire = Wire(worker, "supervisor", lambda: _receive(peer), lambda data, _: _send(peer, data))
-        actor.hang_up = peer.close
-        actor.holds_descriptor = lambda: _receive(ours) is None
+        process.wire = Wire(worker, "supervisor", lambda: _receive(peer), lambda data, _: _send(peer, data))
+        process.hang_up = peer.close
+        process.holds_descriptor = lambda: _receive(ours) is None
 
 
 def _environment(scene: Scene) -> dict[str, str]:
-    """The adapter's, which its agent may need as much."""
+    """Gives the adapter's environment, which its agent may need as much."""
     with suppress(psutil.Error):
         return psutil.Process(scene.variables["main.pid"]).environ()
     return dict(os.environ)
@@ -196,21 +197,21 @@ class Cue(OnWorker, kw_only=True):
             refuse_beside(given, "act", "status")
 
     def run(self, scene: Scene) -> None:
-        stage, worker = scene.part(Stage), self.worker
-        actor = stage.actor(worker)
+        processes, worker = scene.part(CaseProcesses), self.worker
+        process = processes.named(worker)
         scene.transcript.note(f"{worker}: {self.act}", self.status if self.act == "exit" else None)
         match self.act:
             case "connect":
-                actor.connect()
+                process.connect()
             case "close":
-                actor.hang_up()
+                process.hang_up()
             case "exit":
-                actor.cue("exit", self.status)
+                process.cue("exit", self.status)
             case "fork" | "escape" | "daemon":
-                actor.cue("fork", f"{worker}.tool", self.act != "fork", self.act == "daemon")
-                stage.actor(f"{worker}.tool")
+                process.cue("fork", f"{worker}.tool", self.act != "fork", self.act == "daemon")
+                processes.named(f"{worker}.tool")
             case _:
-                actor.cue(self.act)
+                process.cue(self.act)
 
 
 @step("supervisor.pause")
@@ -255,7 +256,7 @@ class Send(OnWorker, kw_only=True):
         check_stream(self.stream)
 
     def run(self, scene: Scene) -> None:
-        worker, wire = self.worker, scene.part(Stage).wire(self.worker)
+        worker, wire = self.worker, scene.part(CaseProcesses).wire(self.worker)
         frames = wire.frames(msgspec.convert(scene.fill(self.stream), list[Piece]))
         for frame in frames if len(frames) < 9 else [*frames[:2], *frames[-2:]]:
             scene.transcript.note(f"{worker}: to the port {show_frame(frame)}")
@@ -285,7 +286,7 @@ class Hear(OnWorker, kw_only=True):
         return list[Envelope]
 
     def run(self, scene: Scene) -> None:
-        worker, wire = self.worker, scene.part(Stage).wire(self.worker)
+        worker, wire = self.worker, scene.part(CaseProcesses).wire(self.worker)
         heard: list[dict[str, Any]] = []
 
         def has_come() -> bool:
@@ -329,11 +330,11 @@ class Until(OnWorker, kw_only=True):
         if not arrived:
             state = scene.request("supervisor.status", args)["state"]
             raise Mismatch(f"expected the state to become {' or '.join(self.states or _FINAL)}, and it stayed {state}")
-        _do(scene, "supervisor.status", args=args, expect=self.expect, save=self.save)
+        request(Status(worker=self.worker), expect=self.expect, save=self.save).run(scene)
 
 
 class _Facts(msgspec.Struct):
-    """What `expect` sees of a process."""
+    """Declares what `expect` sees of a process."""
 
     status: str
     terms: int
@@ -363,20 +364,20 @@ class CheckProcess(OnWorker, kw_only=True):
         return _Facts
 
     def run(self, scene: Scene) -> None:
-        stage, worker = scene.part(Stage), self.worker
-        actor = stage.actor(worker)
+        processes, worker = scene.part(CaseProcesses), self.worker
+        process = processes.named(worker)
         facts: dict[str, Any] = {
-            "status": actor.status,
-            "terms": lambda: actor.cue("terms"),
-            "own_group": lambda: actor.group == actor.pid,
-            "record": lambda: actor.startup()._asdict(),
-            "private_socket": lambda: stage.is_private(actor.startup().socket),
-            "socket_exists": lambda: os.path.lexists(actor.startup().socket),
-            "holds_descriptor": lambda: actor.holds_descriptor(),
-            "token_in_arguments": lambda: actor.startup().token in repr(actor.argv),
-            "token_in_environment": lambda: actor.startup().token in repr(actor.environment),
-            "token_in_socket_path": lambda: actor.startup().token in actor.startup().socket,
-            "token_in_log": lambda: actor.startup().token in stage.log(),
+            "status": process.status,
+            "terms": lambda: process.cue("terms"),
+            "own_group": lambda: process.group == process.pid,
+            "record": lambda: process.startup()._asdict(),
+            "private_socket": lambda: processes.is_private(process.startup().socket),
+            "socket_exists": lambda: os.path.lexists(process.startup().socket),
+            "holds_descriptor": lambda: process.holds_descriptor(),
+            "token_in_arguments": lambda: process.startup().token in repr(process.argv),
+            "token_in_environment": lambda: process.startup().token in repr(process.environment),
+            "token_in_socket_path": lambda: process.startup().token in process.startup().socket,
+            "token_in_log": lambda: process.startup().token in processes.log(),
         }
 
         def seen() -> dict[str, Any]:
@@ -400,7 +401,7 @@ class CheckLeaks(Step):
         _check_steps(self.steps)
 
     def run(self, scene: Scene) -> None:
-        port, folder = psutil.Process(scene.variables["main.pid"]), scene.part(Stage).folder
+        port, folder = psutil.Process(scene.variables["main.pid"]), scene.part(CaseProcesses).folder
 
         def play(number: int) -> None:
             for raw in templates.fill(self.steps, {"round": f"W{number}"}, final=False):

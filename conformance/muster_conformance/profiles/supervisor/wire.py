@@ -27,7 +27,7 @@ class Wire:
         return self._connection.failure is not None
 
     def frames(self, pieces: Iterable[Piece]) -> list[bytes]:
-        """Only a `message` takes a number."""
+        """Makes the frames for these pieces. Only a `message` takes a sequence number."""
         frames = []
         for piece in pieces:
             for _ in range(piece.times):

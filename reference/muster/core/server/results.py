@@ -6,7 +6,8 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Usage
 from muster.core.refusal import Refusal
-from muster.core.supervisor.handle import Outcome, describe_exit
+from muster.core.supervisor.handle import describe_exit
+from muster.core.supervisor.turns import Outcome
 
 REPLY_BYTES = 2 << 20
 STDERR_BYTES = 64 << 10

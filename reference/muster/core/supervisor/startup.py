@@ -1,13 +1,23 @@
-"""What a supervisor tells a new worker, over an inherited descriptor."""
+"""How a worker learns where to connect, and proves that it is the process which was started."""
 
+from hmac import compare_digest
 from typing import Any, NamedTuple
 
-DESCRIPTOR_VARIABLE = "MUSTER_STARTUP_FD"
+from muster.core.frames.envelope import Message, Ready
+
+DESCRIPTOR_VARIABLE = "MUSTER_STARTUP_FD"  # SUP-5
 
 
 class Startup(NamedTuple):
+    """The start-up record (SUP-5). It is the only place where a worker finds its token (SUP-6)."""
+
     socket: str
     worker_id: str
     token: str
     trust: Any
     heartbeat_ms: int
+
+
+def has_token(message: Message, token: str) -> bool:
+    """Tells, in constant time, whether a peer's first message is `ready` with exactly the token (SUP-7)."""
+    return isinstance(message, Ready) and compare_digest(message.payload.token.encode(), token.encode())

@@ -14,7 +14,7 @@ from muster.core.dispatcher.debts import is_deliverable_to
 from muster.core.refusal import Code, Refusal
 from muster.core.registry import wids
 from muster.core.server.receipts import OPERATOR
-from muster.core.supervisor.texts import MAX_TEXT_BYTES
+from muster.core.supervisor.worker import MAX_TEXT_BYTES
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.dispatcher.http import Handler
 from muster.runtime.server import routes

@@ -121,7 +121,7 @@ class CommandRunner:
                     stderr=stderr.writable,
                     held=[stdout.readable, stderr.readable],  # or our death would break its pipes while it cleans up
                 )
-                self._tree = tree = self._supervisor.launcher.start(command, lambda: None, is_gone.set)
+                self._tree = tree = self._supervisor.launcher.start(command, lambda _: None, lambda _: is_gone.set())
             if seconds := setup.turn_seconds:
                 timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(_overtime(seconds)))
                 until_gone.callback(timer.cancel)

@@ -1,6 +1,7 @@
 """Runs workers as child processes. The workers' own side is `muster.runtime.worker`."""
 
-from muster.core.supervisor.handle import Outcome, State, Timing, Turn
+from muster.core.supervisor.handle import State, Timing
+from muster.core.supervisor.turns import Outcome, Turn
 from muster.runtime.supervisor.child import Launch
 from muster.runtime.supervisor.handle import WorkerHandle
 from muster.runtime.supervisor.supervisor import Supervisor

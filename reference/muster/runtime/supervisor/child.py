@@ -1,7 +1,7 @@
 """A worker's process, with its start-up record and its log."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE
 from muster.runtime.supervisor.pipes import OutputLog, OutputPipe, pipe_holding
-from muster.runtime.supervisor.trees import Command, Launcher, ProcessTree
+from muster.runtime.supervisor.trees import Command, Launcher, OnExit, OnGone, ProcessTree
 
 _STDERR = 2
 
@@ -25,9 +25,7 @@ class Launch(Struct, frozen=True):
     log: str | Path | None = None
 
 
-def start_child(
-    launcher: Launcher, launch: Launch, record: bytes, on_exit: Callable[[], None], on_gone: Callable[[], None]
-) -> ProcessTree:
+def start_child(launcher: Launcher, launch: Launch, record: bytes, on_exit: OnExit, on_gone: OnGone) -> ProcessTree:
     """Starts the worker from its list of arguments, and gives it the record on a descriptor (SUP-5, SUP-6)."""
     with ExitStack() as until_started, ExitStack() as until_gone:
         output, held = _STDERR, []
@@ -50,9 +48,9 @@ def start_child(
             sees_our_death=True,  # SUP-32
         )
 
-        def close_and_tell() -> None:
+        def close_and_tell(error: str | None) -> None:
             still_open.close()
-            on_gone()
+            on_gone(error)
 
         tree = launcher.start(command, on_exit, close_and_tell)
         still_open = until_gone.pop_all()

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
-from muster.core.supervisor.pauses import LOOK_SECONDS, RunningTime
-
-_CATCH_UP_SECONDS = 0.05
+from muster.core.supervisor.pauses import LOOK_SECONDS, RunningTime, next_look
 
 
 class Timer(Protocol):
@@ -41,20 +39,14 @@ class _Timer:
         self._clock = clock
         self._due = due
         self._callback = callback
-        self._wait(due - clock.time())
+        self._look_at = asyncio.get_running_loop().call_later(min(due - clock.time(), LOOK_SECONDS), self._look, False)
 
     def cancel(self) -> None:
-        self._next_look.cancel()
+        self._look_at.cancel()
 
-    def _wait(self, seconds: float) -> None:
-        self._next_look = asyncio.get_running_loop().call_later(min(seconds, LOOK_SECONDS), self._look)
-
-    def _look(self) -> None:
-        loop = asyncio.get_running_loop()
-        if (left := self._due - self._clock.time()) > 0:
-            self._wait(left)
-        elif loop.time() - self._next_look.when() > LOOK_SECONDS:
-            # The time ran out as a pause began. What came during the pause is read first.
-            self._next_look = loop.call_later(_CATCH_UP_SECONDS, self._callback)
+    def _look(self, has_caught_up: bool) -> None:
+        loop, left = asyncio.get_running_loop(), self._due - self._clock.time()
+        if delay := next_look(left, loop.time() - self._look_at.when(), has_caught_up):
+            self._look_at = loop.call_later(delay, self._look, left <= 0)
         else:
             self._callback()

@@ -9,9 +9,9 @@ from threading import Thread
 
 MAX_LOG_BYTES = 32 << 20
 
-_CHUNK = 1 << 16
-# This is more than a pipe can hold. Without a bound, a process that we may not signal could feed us for ever.
-_DRAIN_CHUNKS = 256
+CHUNK = 1 << 16
+# This is more than a pipe or socket holds. Without a bound, a process that we may not signal could feed us for ever.
+DRAIN_CHUNKS = 256
 
 
 @contextmanager
@@ -47,7 +47,7 @@ class OutputPipe:
 
     def close(self) -> None:
         """Passes on what is still in the pipe, and closes it."""
-        for _ in range(_DRAIN_CHUNKS):
+        for _ in range(DRAIN_CHUNKS):
             if not self._read():
                 break
         self._loop.remove_reader(self.readable)
@@ -55,7 +55,7 @@ class OutputPipe:
 
     def _read(self) -> bool:
         try:
-            chunk = os.read(self.readable, _CHUNK)
+            chunk = os.read(self.readable, CHUNK)
         except BlockingIOError:
             return False
         if chunk:

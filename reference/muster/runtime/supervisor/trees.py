@@ -18,6 +18,9 @@ from muster.runtime.supervisor.pipes import pipe_holding
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _IDLE_SECONDS = 1
 
+OnExit = Callable[[int | None], None]  # is given the root's return code
+OnGone = Callable[[str | None], None]  # is given the reason why the command did not start, if it did not
+
 
 class Command(Struct, frozen=True, kw_only=True):
     """Says what to start, and with which descriptors. Those stay the caller's to close.
@@ -46,7 +49,7 @@ class ProcessTree:
     signalled the root before it exited, and `survivors` has the pids that we were not allowed to signal.
     """
 
-    def __init__(self, control: socket.socket, on_exit: Callable[[], None], on_gone: Callable[[], None]) -> None:
+    def __init__(self, control: socket.socket, on_exit: OnExit, on_gone: OnGone) -> None:
         self.pid: int | None = None
         self.returncode: int | None = None
         self.error: str | None = None
@@ -89,11 +92,11 @@ class ProcessTree:
             self.survivors = news.get("survivors", self.survivors)
             if "returncode" in news:
                 self.returncode, self.was_signalled = news["returncode"], news["was_signalled"]
-                self._on_exit()
+                self._on_exit(self.returncode)
         if not chunk:
             asyncio.get_running_loop().remove_reader(self._control)
             self._control.close()
-            self._on_gone()
+            self._on_gone(self.error)
 
 
 class Launcher:
@@ -110,7 +113,7 @@ class Launcher:
         self._live_trees = 0
         self._idle_timer: asyncio.TimerHandle | None = None
 
-    def start(self, command: Command, on_exit: Callable[[], None], on_gone: Callable[[], None]) -> ProcessTree:
+    def start(self, command: Command, on_exit: OnExit, on_gone: OnGone) -> ProcessTree:
         """Returns at once. It raises `OSError` or `ValueError` if it cannot even ask for the command to be started."""
         if not command.arguments:
             raise ValueError("the command is empty")
@@ -133,11 +136,11 @@ class Launcher:
         if self._idle_timer:
             self._idle_timer.cancel()
 
-        def count_and_tell() -> None:
+        def count_and_tell(error: str | None) -> None:
             self._live_trees -= 1
             if not self._live_trees:
                 self._idle_timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.close)
-            on_gone()
+            on_gone(error)
 
         return ProcessTree(ours, on_exit, count_and_tell)
 

@@ -16,6 +16,7 @@ from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 
 class Link:
     def __init__(self) -> None:
+        """Reads the start-up record and closes its descriptor, connects, and says `ready` (SUP-33)."""
         try:
             with open(int(os.environ.pop(DESCRIPTOR_VARIABLE)), "rb") as descriptor:
                 record = json.load(descriptor)
@@ -39,11 +40,13 @@ class Link:
             self._socket.sendall(self._connection.send(name, request_id, **payload))
 
     def messages(self) -> Iterator[Message]:
+        """Yields the supervisor's messages, up to a bad frame or the end of the stream (SUP-32)."""
         with suppress(OSError):
             while not self._connection.failure and (chunk := self._socket.recv(1 << 16)):
                 yield from self._connection.feed(chunk)
 
     def _beat(self, seconds: float) -> None:
+        """Sends a heartbeat in each interval, whatever the agent is doing (SUP-33)."""
         while True:
             time.sleep(seconds)
             self.send("heartbeat")

@@ -1,27 +1,28 @@
-"""The targets: lives of scripted workers, runs of failed starts, and conversations with the port's own agent."""
+"""The supervisor's models: lives of scripted workers, conversations with the port's own agent, and failed starts."""
 
-from hypothesis import strategies as st
-
-from muster_conformance.fuzz.targets import Check, Example, Setting, Target
-from muster_conformance.profiles.supervisor.fuzz import conversations, lives
-
-
-def targets(setting: Setting) -> list[Target]:
-    starts = st.builds(_failed_starts, st.integers(0, 4), st.sampled_from(["a b", "; exit 9", "*"]))
-    found = [Target("starts", starts, "SUP-10", independent=True, batch=3, share=0.1, shrink_seconds=1)]
-    if setting.has("test-agent"):
-        talks = conversations.examples(setting)
-        found.append(Target("conversations", talks, "SUP-11", batch=6, share=0.4, shrink_seconds=4))
-    if setting.has("envelope") and setting.has("manual-timers"):
-        found.insert(0, Target("lives", lives.examples(), "SUP-1", batch=25, shrink_seconds=4))
-    return found
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.fuzz.model import Model, as_fixture, request
+from muster_conformance.profiles.supervisor.fuzz.conversations import Conversations
+from muster_conformance.profiles.supervisor.fuzz.lives import Lives
+from muster_conformance.profiles.supervisor.messages import Start, Status
+from muster_conformance.profiles.supervisor.steps import CheckLeaks, OpenSupervisor
 
 
-def _failed_starts(count: int, argument: str) -> Example:
-    """The command exits with the number of its arguments, or with none, does not exist."""
-    command = ["/bin/sh", "-c", "exit $#", "sh", *[argument] * count] if count else ["${dir}/missing"]
-    start = {"do": "supervisor.start", "args": {"worker": "once", "command": command}, "refused": ["start-failed"]}
-    status = {"do": "supervisor.status", "args": {"worker": "once"}, "expect": {"exit_code": count or None}}
-    leaks = {"do": "supervisor.leaks", "steps": [start | {"args": {"worker": "${round}", "command": command}}]}
-    checks = [Check({"do": "supervisor.stage"}), Check(start), Check(leaks, "SUP-27")]
-    return Example([*checks, Check(status, "SUP-5", (), ["envelope"])])
+class Starts(Model):
+    """Starts a command that exits with the number of its arguments, or with none, does not exist."""
+
+    rule = "SUP-10"
+    share = 0.1
+    independent = True
+
+    def run(self, draw: Draw) -> None:
+        arguments = [draw.pick(["a b", "; exit 9", "*"])] * draw.below(5)
+        command = ["/bin/sh", "-c", "exit $#", "sh", *arguments] if arguments else ["${dir}/missing"]
+        self.do(OpenSupervisor())
+        self.ask(Start(worker="once", command=command), refused=["start-failed"])
+        again = request(Start(worker="${round}", command=command), refused=["start-failed"])
+        self.do(CheckLeaks(steps=[as_fixture(again)]), "SUP-27")
+        self.ask(Status(worker="once"), "SUP-5", needs=["envelope"], expect={"exit_code": len(arguments) or None})
+
+
+MODELS = [Lives, Conversations, Starts]

@@ -2,100 +2,106 @@
 
 from typing import Any
 
-from hypothesis import strategies as st
-from hypothesis.strategies import SearchStrategy, just, sampled_from
+from muster.core.supervisor.views import DEFAULT_SIZE
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.fuzz.model import Action, Model, variable
+from muster_conformance.profiles.supervisor import messages as m
+from muster_conformance.profiles.supervisor.steps import CheckProcess, CheckView, Launch, OpenSupervisor, Until
+from muster_conformance.steps.processes import Kill
 
-from muster_conformance.fuzz.choices import action, joined
-from muster_conformance.fuzz.drafts import Draft, runs
-from muster_conformance.fuzz.targets import Example, Setting
-
-_words = sampled_from(["one", "再想想", "🎉"])
-_whole_turn = st.one_of(
-    action("say", _words),
-    sampled_from([("fail",), ("wait",), ("count", 1), ("count", 3), ("count", 4200)]),
-    action("ask", st.lists(_words, max_size=2), st.booleans()),
-)
+_WORDS = ["one", "再想想", "🎉"]
+_TURN, _APPROVAL = variable("request_id"), variable("approval_id")
+_EITHER_CODE = ["stale", "wrong-state"]
 
 
-def examples(setting: Setting) -> SearchStrategy[Example]:
-    actions = st.tuples(st.lists(_whole_turn, min_size=3, max_size=8), sampled_from([[("shutdown",)], [("kill",)]]))
-    return runs(_Model, _words, just(setting.has("supervisor-defaults")), actions=actions.map(joined))
+class Conversations(Model):
+    """Each action is a whole turn. After the last, the worker is shut down, or its supervisor is killed."""
 
+    rule = "SUP-11"
+    needs = ("test-agent",)
+    share = 0.4
 
-class _Model(Draft):
-    """An action is a whole turn, or the end."""
-
-    def __init__(self, trust: str, has_defaults: bool) -> None:
-        super().__init__(needs=["test-agent"])
-        self._trust = trust
-        self._has_defaults = has_defaults
+    def run(self, draw: Draw) -> None:
+        self._trust = draw.pick(_WORDS)
         self._texts: list[str] = []
         self._ended: list[dict[str, Any]] = []
-        self.do("supervisor.stage")
-        self.do("supervisor.launch", "SUP-4", agent=True, trust=trust)
-
-    def say(self, text: str) -> None:
-        self._run(text)
-        self._ends("SUP-11", "completed", text=" ".join(self._texts))
-
-    def fail(self) -> None:
-        self._run("fail")
-        self._ends("SUP-12", "failed")
-
-    def count(self, number: int) -> None:
-        views = [f"{name}{len(self._texts)}" for name in "ab"]
-        for view in views:
-            self.do("supervisor.watch", args={"view": view})
-        self._run(f"count {number}")
-        self._ends("SUP-29", "completed")
-        events = [{"data": n} for n in range(number)]
-        for view in views:
-            if number > 10 and self._has_defaults and view == views[1]:
-                self.do("supervisor.read", "SUP-30", args={"view": view}, expect={"events": events[-256:]})
-            elif number > 10:
-                self.do("supervisor.holds", "SUP-29", view=view, at_most=4096)
-            else:
-                self.do("supervisor.read", "SUP-28", args={"view": view}, expect={"events": events})
-            self.do("supervisor.unwatch", "SUP-28", args={"view": view})
-        self.do("supervisor.until", "SUP-28", states=["IDLE", "STOPPING"], expect={"state": "IDLE"})
-
-    def ask(self, feedbacks: list[str], is_approved: bool) -> None:
-        self._run("ask")
-        for plan, feedback in zip(["first plan", *feedbacks], [*feedbacks, None], strict=True):
-            waiting = {"states": ["WAITING_APPROVAL"], "save": {"approval_id": "approval_id"}}
-            self.do("supervisor.until", "SUP-14", expect={"plan": plan}, **waiting)
-            if feedback is not None:
-                self.do("supervisor.reject", "SUP-14", args={"feedback": feedback})
-                self.do("supervisor.approve", "SUP-15", refused=["stale", "wrong-state"])
-        if is_approved:
-            self.do("supervisor.approve", "SUP-14")
-            self._ends("SUP-11", "completed", text=self._trust)
+        self.do(OpenSupervisor())
+        self.do(Launch(agent=True, trust=self._trust), "SUP-4")
+        self.act(draw, 3, 8)
+        if draw.chance(0.3):
+            self._begin_turn("wait")
+            self.do(Kill())
+            self.do(CheckProcess(soon=True, expect={"status": {"$not": "alive"}}), "SUP-32")
         else:
-            self._cancel()
+            self.ask(m.Shutdown(), "SUP-24")
+            self.ask(m.Status(), "SUP-24", expect={"state": "STOPPED"})
 
-    def wait(self) -> None:
-        self._run("wait")
-        self.do("supervisor.run", "SUP-2", args={"text": "too soon"}, refused=["wrong-state"])
-        self.do("supervisor.cancel", "SUP-17", args={"request_id": "never-used"}, refused=["stale", "wrong-state"])
+    def actions(self) -> dict[Action, float]:
+        return {self.say: 4, self.fail: 1.5, self.wait: 1, self.count: 1.5, self.seek_approval: 4, self.flood: 0.5}
+
+    def say(self, draw: Draw) -> None:
+        self._begin_turn(draw.pick(_WORDS))
+        self._expect_end("SUP-11", "completed", text=" ".join(self._texts))
+
+    def fail(self, draw: Draw) -> None:
+        self._begin_turn("fail")
+        self._expect_end("SUP-12", "failed")
+
+    def wait(self, draw: Draw) -> None:
+        self._begin_turn("wait")
+        self.ask(m.Run(text="too soon"), "SUP-2", refused=["wrong-state"])
+        self.ask(m.Cancel(request_id="never-used"), "SUP-17", refused=_EITHER_CODE)
         self._cancel()
 
-    def shutdown(self) -> None:
-        self.do("supervisor.shutdown", "SUP-24")
-        self.do("supervisor.status", "SUP-24", expect={"state": "STOPPED"})
+    def count(self, draw: Draw) -> None:
+        number = draw.pick([1, 3])
+        for view in self._count_in_two_views(number):
+            self.ask(m.Read(view=view), "SUP-28", expect={"events": [{"data": n} for n in range(number)]})
+            self.ask(m.Unwatch(view=view), "SUP-28")
+        self.do(Until(states=["IDLE", "STOPPING"], expect={"state": "IDLE"}), "SUP-28")
 
-    def kill(self) -> None:
-        self._run("wait")
-        self.do("kill")
-        self.do("supervisor.process", "SUP-32", soon=True, expect={"status": {"$not": "alive"}})
+    def flood(self, draw: Draw) -> None:
+        """Sends more events than any view may keep."""
+        first, second = self._count_in_two_views(4200)
+        self.do(CheckView(view=first, at_most=4096), "SUP-29")
+        if self.has("supervisor-defaults"):
+            newest = [{"data": n} for n in range(4200 - DEFAULT_SIZE, 4200)]
+            self.ask(m.Read(view=second), "SUP-30", expect={"events": newest})
 
-    def _run(self, text: str) -> None:
+    def seek_approval(self, draw: Draw) -> None:
+        self._begin_turn("ask")
+        self._expect_plan("first plan")
+        for each in draw.several(0, 2):
+            feedback = each.pick(_WORDS)
+            self.ask(m.Reject(request_id=_TURN, approval_id=_APPROVAL, feedback=feedback), "SUP-14")
+            self.ask(m.Approve(request_id=_TURN, approval_id=_APPROVAL), "SUP-15", refused=_EITHER_CODE)
+            self._expect_plan(feedback)
+        if draw.chance():
+            self._cancel()
+        else:
+            self.ask(m.Approve(request_id=_TURN, approval_id=_APPROVAL), "SUP-14")
+            self._expect_end("SUP-11", "completed", text=self._trust)
+
+    def _count_in_two_views(self, number: int) -> list[str]:
+        views = [f"{name}{len(self._texts)}" for name in "ab"]
+        for view in views:
+            self.ask(m.Watch(view=view))
+        self._begin_turn(f"count {number}")
+        self._expect_end("SUP-29", "completed")
+        return views
+
+    def _begin_turn(self, text: str) -> None:
         self._texts.append(text)
-        self.do("supervisor.run", "SUP-1", args={"text": text}, save={"request_id": "request_id"})
+        self.ask(m.Run(text=text), "SUP-1", save={"request_id": "request_id"})
 
     def _cancel(self) -> None:
-        self.do("supervisor.cancel", "SUP-16")
-        self._ends("SUP-16", "cancelled")
+        self.ask(m.Cancel(request_id=_TURN), "SUP-16")
+        self._expect_end("SUP-16", "cancelled")
 
-    def _ends(self, rule: str, outcome: str, **text: str) -> None:
+    def _expect_plan(self, plan: str) -> None:
+        save = {"approval_id": "approval_id"}
+        self.do(Until(states=["WAITING_APPROVAL"], expect={"plan": plan}, save=save), "SUP-14")
+
+    def _expect_end(self, rule: str, outcome: str, **text: str) -> None:
         self._ended.append({"outcome": outcome, **text})
-        self.do("supervisor.until", rule, states=["IDLE"], expect={"state": "IDLE", "ended": list(self._ended)})
+        self.do(Until(states=["IDLE"], expect={"state": "IDLE", "ended": list(self._ended)}), rule)

@@ -21,7 +21,7 @@ from muster_conformance.scenes.scene import MAIN, Scene
 from muster_conformance.steps.polling import eventually
 
 
-class Actor:
+class CuedProcess:
     """A scripted worker, one of its tools, or the port's test agent. Only the last takes no cues."""
 
     def __init__(self, scene: Scene, control: socket.socket) -> None:
@@ -52,7 +52,7 @@ class Actor:
         return "gone"
 
     def startup(self) -> Startup:
-        """The start-up record, which is read when it is first wanted."""
+        """Gives the start-up record, which is read when it is first wanted (SUP-5)."""
         if self._startup is None:
             data = self._read_record()
             try:
@@ -90,8 +90,8 @@ class Actor:
         return int(self.cue("write", data, then_exit, if_dead=len(data)))
 
 
-class Stage:
-    """The port's sockets go in `folder`, whose path is short, as theirs have to be."""
+class CaseProcesses:
+    """Knows a case's processes by name. The port's sockets go in `folder`, whose path is as short as they need."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
@@ -100,7 +100,7 @@ class Stage:
         self.folder = Path(self.root, "s")
         self.folder.mkdir()
         self.folder.chmod(0o755)
-        self.actors: dict[str, Actor] = {}
+        self.by_name: dict[str, CuedProcess] = {}
         self._log = ""
         self._listener = scene.cleanup.enter_context(socket.socket(socket.AF_UNIX))
         self._listener.bind(f"{self.root}/cues")
@@ -110,36 +110,36 @@ class Stage:
     def command(self, name: str, is_agent: bool) -> list[str]:
         self._scene.need_shared_pids()
         agent = self._scene.request("supervisor.agent")["command"] if is_agent else []
-        self.actors.pop(name, None)
-        puppet = str(Path(__file__).with_name("puppet.py"))
-        return [sys.executable, "-I", "-S", puppet, f"{self.root}/cues", name, *agent]
+        self.by_name.pop(name, None)
+        program = str(Path(__file__).with_name("scripted_worker.py"))
+        return [sys.executable, "-I", "-S", program, f"{self.root}/cues", name, *agent]
 
-    def actor(self, name: str) -> Actor:
+    def named(self, name: str) -> CuedProcess:
         """Waits for the process to introduce itself."""
 
         def has_arrived() -> bool:
             with suppress(OSError, EOFError):
-                while name not in self.actors:
-                    actor = Actor(self._scene, self._listener.accept()[0])
-                    self.actors[actor.name] = actor
-            return name in self.actors
+                while name not in self.by_name:
+                    process = CuedProcess(self._scene, self._listener.accept()[0])
+                    self.by_name[process.name] = process
+            return name in self.by_name
 
         if not eventually(self._scene, has_arrived):
             raise Mismatch(f"expected a process for {name}, and none was started")
-        return self.actors[name]
+        return self.by_name[name]
 
     def wire(self, name: str) -> Wire:
-        if wire := self.actor(name).wire:
+        if wire := self.named(name).wire:
             return wire
         raise SuiteError(f"{name} has no connection")
 
     def log(self) -> str:
-        """What the port has printed lately, and its answers to `supervisor.start`."""
+        """Gives what the port has printed lately, and its answers to `supervisor.start`."""
         self._scene.settle()
         self._log += self._scene.adapters[MAIN].take_stderr()
         return self._log + repr([pending.reply for pending in self._scene.begun.values()])
 
     def is_private(self, path: str) -> bool:
-        """Whether the socket, or a folder that the port made for it, shuts out every other user."""
+        """Tells whether the socket, or a folder that the port made for it, shuts out every other user (SUP-9)."""
         made = [part for part in (Path(path), *Path(path).parents) if self.folder.resolve() in part.resolve().parents]
         return any(part.exists() and not os.stat(part).st_mode & 0o077 for part in made)

@@ -1,6 +1,6 @@
 """The scripted worker: a program that a port starts, and that does only what the suite tells it.
 
-    python -I -S puppet.py CONTROL NAME [AGENT…]
+    python -I -S scripted_worker.py CONTROL NAME [AGENT…]
 
 It waits for nothing but its next cue on the socket CONTROL, and exits when that closes. So does every process that it
 forks. That is why none outlives its case, or the suite, whatever the port does. It imports little, to start quickly.
@@ -13,7 +13,7 @@ import socket
 import sys
 
 
-class Puppet:
+class ScriptedWorker:
     """Each public method is a cue. None blocks: one that would, returns None."""
 
     def __init__(self, control_path: str, name: str) -> None:
@@ -38,7 +38,7 @@ class Puppet:
 
     def _become(self, agent: list[str]) -> None:
         """Runs the port's own agent in this process, and leaves a child to kill it when the case ends."""
-        ward = os.getpid()
+        agent_pid = os.getpid()
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         if os.fork():
             os.execvp(agent[0], agent)
@@ -48,8 +48,8 @@ class Puppet:
         try:
             self._control.recv(1)
         finally:
-            if os.getppid() == ward:
-                os.kill(ward, signal.SIGKILL)
+            if os.getppid() == agent_pid:
+                os.kill(agent_pid, signal.SIGKILL)
 
     def read(self, descriptor: int | None) -> bytes | None:
         """Reads from that descriptor, or else from the newest connection."""
@@ -63,7 +63,7 @@ class Puppet:
             return b""
 
     def connect(self, path: str) -> str:
-        """Says why not, if it cannot. Earlier connections stay open."""
+        """Connects, or else returns the reason why it cannot. Earlier connections stay open."""
         self._wires.append(socket.socket(socket.AF_UNIX))
         self._wires[-1].setblocking(False)
         error = self._wires[-1].connect_ex(path)
@@ -119,8 +119,11 @@ class Puppet:
 
 if __name__ == "__main__":
     try:
-        puppet = Puppet(sys.argv[1], sys.argv[2])
-        puppet._become(sys.argv[3:]) if sys.argv[3:] else puppet._obey()
+        worker = ScriptedWorker(sys.argv[1], sys.argv[2])
+        if agent := sys.argv[3:]:
+            worker._become(agent)
+        else:
+            worker._obey()
     except (OSError, EOFError) as error:
         if isinstance(error, FileNotFoundError | PermissionError):
             print(f"scripted worker: {error}", file=sys.stderr, flush=True)
