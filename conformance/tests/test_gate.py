@@ -36,6 +36,8 @@ def gated(folder, script, is_wanted, is_new=False):
     def decide(call):
         try:
             names = locator.names(call)
+        except PermissionError:  # where only an ancestor may inspect a process, an orphan is out of sight
+            names = ["unknown"]
         except OSError:
             names = []
         stopped.put((call, names)) if any(names) and is_wanted(call) else gate.allow(call)

@@ -63,7 +63,7 @@ def describe(searches: Iterable[Searched]) -> Iterator[str]:
 
 def _place(searched: Searched) -> tuple[int, ...]:
     scenario = searched.scenario
-    kinds = list(_TROUBLE).index(scenario.trouble), list(_WORK).index(scenario.work), scenario.waits
+    kinds = list(_TROUBLE).index(scenario.trouble), list(_WORK).index(scenario.work), not scenario.waits
     return (
         len(scenario.writers),
         not scenario.flock,
@@ -76,7 +76,7 @@ def _place(searched: Searched) -> tuple[int, ...]:
 
 def _orders(searched: Searched) -> str:
     scenario = searched.scenario
-    writers = f"{len(scenario.writers)} {'waiting writers' if scenario.waits else 'writers'}{_WORK[scenario.work]}"
+    writers = f"{len(scenario.writers)} writers{_WORK[scenario.work]}{'' if scenario.waits else ' that do not wait'}"
     bound = {0: "no pre-emption", 1: "up to 1 pre-emption"}.get(searched.preemptions)
     bound = bound or f"up to {searched.preemptions} pre-emptions"
     if scenario.coarse and searched.preemptions:

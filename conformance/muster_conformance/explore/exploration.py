@@ -7,6 +7,7 @@ of writers.
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import count
 from typing import Literal
 
@@ -24,8 +25,9 @@ from muster_conformance.explore.search import Search
 from muster_conformance.explore.writers import Port
 
 Answer = Literal["yes", "no", "incomplete"]
+Progress = AbstractContextManager[Callable[[int, str], None]]  # it is told the schedules so far, and what is under way
 
-_USUAL_SECONDS = 60
+USUAL_SECONDS = 60
 _MOST_ROUNDS = 100  # by then a run has no call left at which to pre-empt
 
 
@@ -74,24 +76,26 @@ class Exploration:
                 return "the time ran out before the first round was complete; give it more --seconds"
         return None
 
-    def run(
-        self, seconds: float | None, jobs: int, shard: tuple[int, int], on_progress: Callable[[int, str], None]
-    ) -> None:
-        """With no `seconds`, it plays the usual rounds, but gives the last of them only a minute."""
+    def run(self, seconds: float | None, jobs: int, shard: tuple[int, int], progress: Progress) -> None:
+        """With no `seconds`, it plays the usual rounds, but gives the last of them only a minute.
+
+        `progress` is entered once the pool has forked, since it may start a thread.
+        """
         began = time.monotonic()
         try:
             self._try_alone()
         except Skip as skip:
             self.pairings[0].gap = str(skip)
             return
-        deadline = began + (_USUAL_SECONDS if seconds is None else seconds)
+        deadline = began + (USUAL_SECONDS if seconds is None else seconds)
         tasks = self._tasks(_MOST_ROUNDS if seconds else plan.USUAL_ROUNDS, shard)
 
         def is_late(task: Task) -> bool:
             return time.monotonic() > deadline and (seconds is not None or task.round >= plan.LEAST_ROUNDS)
 
         # Writers that lock a file outside the folder would hold up those of another process.
-        with Pool(1 if self._locks_elsewhere else jobs, [p.ports for p in self.pairings], self._timeout) as pool:
+        size = 1 if self._locks_elsewhere else jobs
+        with Pool(size, [pairing.ports for pairing in self.pairings], self._timeout) as pool, progress as on_progress:
             stopped: set[Task] = set()
             while True:
                 while pool.has_room and (task := next(tasks, None)):

@@ -124,10 +124,12 @@ class Folder:
         return TableState(file.id, file.content()) if file else TableState(None, b"")
 
     def age(self) -> None:
+        """A file that is old already is left alone, since to date it again would renew its ctime."""
         then = time.time() - _AN_HOUR
         for name in self.files:
             with suppress(FileNotFoundError):
-                os.utime(f"{self.path}/{name}", (then, then), follow_symlinks=False)
+                if os.fstat(self.files[name].handle).st_mtime > then:
+                    os.utime(f"{self.path}/{name}", (then, then), follow_symlinks=False)
 
     def is_as_modelled(self) -> bool:
         """False if something has changed the folder's names by a call that the gate did not see."""

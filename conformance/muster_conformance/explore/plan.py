@@ -43,32 +43,29 @@ def round_of(number: int, partner: Role, abilities: Abilities) -> Iterator[tuple
 
 def _usual(partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]]:
     """The cheap come first, so that a search that runs out of time has been everywhere."""
-    pairs, trios, waits = _teams(partner, 2), _teams(partner, 3), abilities.has_settings
+    pairs, trios = _teams(partner, 2), _teams(partner, 3)
     for writers, start in _with_each_start(pairs):
         yield Scenario(writers, start, coarse=True), 2
     if abilities.refuses_taken_wid:
-        yield Scenario(pairs[0], work="same-row", waits=waits), 1
+        yield Scenario(pairs[0], work="same-row"), 1
     if abilities.counts:
         yield Scenario(pairs[0], work="counter"), 1
     for writers in trios:
-        yield Scenario(writers, "live-lock", waits=waits, coarse=True), 1
+        yield Scenario(writers, "live-lock", coarse=True), 1
     for start in "table", "no-table":
         yield Scenario(pairs[0], start, trouble="power-cut"), 0
     for writers, start in _with_each_start(pairs):
-        yield Scenario(writers, start, waits=waits), 1
+        yield Scenario(writers, start), 1
         yield Scenario(writers, start, trouble="kill"), 0
+        if abilities.has_settings and start in ("live-lock", "dead-holder"):
+            yield Scenario(writers, start, waits=False), 1
     for writers, start in _with_each_start(pairs):
         yield Scenario(writers, start, trouble="error"), 0
     for writers in pairs if abilities.flock_is_optional else ():
         yield Scenario(writers, "live-lock", trouble="error", flock=False), 0
         yield Scenario(writers, "live-lock", trouble="kill", coarse=True, flock=False), 1
     for writers, start in _with_each_start(trios):
-        yield Scenario(writers, start, coarse=True), 2 if start in ("table", "dead-holder") else 1
-    for writers, start in _with_each_start(pairs):
-        if waits:  # otherwise these have been searched above
-            yield Scenario(writers, start), 1
-    for writers, start in _with_each_start(trios):
-        yield Scenario(writers, start, waits=waits), 0
+        yield Scenario(writers, start, coarse=True), 2 if start == "table" else 1
 
 
 def _teams(partner: Role, size: int) -> list[tuple[Role, ...]]:

@@ -26,17 +26,18 @@ Writers = Annotated[tuple[Role, ...], msgspec.Meta(min_length=2, max_length=len(
 class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The writers are called A, B and C. The first of them is also the one whose lock is there at the `start`.
 
-    They add `rows` of their own, all add the `same-row`, or each raise a `counter` twice. A writer that obeys
-    `timeout_ms` gets one try for the lock, unless it `waits`. If the search is `coarse`, a writer is pre-empted only
-    where it is about to change what another may use. That is the end of every window between a check and an act, and
-    it leaves about a tenth of the orders. Without `flock`, that call fails as on a file system that lacks it, which
-    shows what a port falls back on (LCK-23).
+    They add `rows` of their own, all add the `same-row`, or each raise a `counter` twice. Each `waits` for the lock, or
+    else gets a `timeout_ms` of 0.
+
+    If the search is `coarse`, a writer is pre-empted only where it is about to change what another may use. That is the
+    end of every window between a check and an act, and it leaves about a tenth of the orders. Without `flock`, that
+    call fails as on a file system that lacks it, which shows what a port falls back on (LCK-23).
     """
 
     writers: Writers = ("port", "port")
     start: Start = "table"
     work: Work = "rows"
-    waits: bool = False
+    waits: bool = True
     trouble: Trouble | None = None
     coarse: bool = False
     flock: bool = True

@@ -96,7 +96,7 @@ class Starts:
             return run.folder.snapshot()
 
     def _alone_in(self, start: Snapshot, role: Role, flock: bool = True) -> Execution:
-        scenario = Scenario((role,), waits=True, flock=flock)
+        scenario = Scenario((role,), flock=flock)
         return Execution(self._crew, scenario, self._folder(start), Conflicts(), is_faithful=True)
 
     def _folder(self, start: Snapshot) -> Folder:

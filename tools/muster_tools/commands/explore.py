@@ -6,13 +6,15 @@ import re
 import shlex
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.errors import SuiteError
-from muster_conformance.explore.exploration import Exploration
+from muster_conformance.explore.exploration import USUAL_SECONDS, Exploration
 from muster_conformance.explore.schedules import Role
 from muster_conformance.explore.writers import REFERENCE, Port, command_port
 from muster_conformance.judging.judge import Judge
@@ -125,7 +127,7 @@ def command(
             click.echo("\n".join(lines))
             sys.exit(AT_FAULT if has_failed else ALL_IS_WELL)
         exploration = Exploration(port, partners, timeout, strict)
-        _run(exploration, seconds, jobs, shard)
+        exploration.run(seconds, jobs, shard, _progress(seconds or USUAL_SECONDS))
 
     given = ["--add", add] if add else options.as_given(False, planted, adapter)
     report = explorations.report_of(exploration, out, given, shard)
@@ -146,8 +148,9 @@ def _greeted(start: list[str], timeout: float) -> Port:
         return Port(name, start, tuple(judge.greeting.capabilities))
 
 
-def _run(exploration: Exploration, seconds: float | None, jobs: int, shard: tuple[int, int]) -> None:
-    with progress_bar(seconds or 60) as advance:
+@contextmanager
+def _progress(seconds: float) -> Iterator[Callable[[int, str], None]]:
+    with progress_bar(seconds) as advance:
         shown_at = time.monotonic()
 
         def show(schedules: int, activity: str) -> None:
@@ -156,4 +159,4 @@ def _run(exploration: Exploration, seconds: float | None, jobs: int, shard: tupl
             advance(now - shown_at, f"{schedules:,} schedules, {activity}")
             shown_at = now
 
-        exploration.run(seconds, jobs, shard, show)
+        yield show
