@@ -8,7 +8,7 @@ from muster_conformance.fuzz.model import NOW, PATH, Model, variable
 from muster_conformance.profiles.engine import messages as m
 from muster_conformance.profiles.engine.steps import AskStatus, CheckPrivacy, Spawn
 from muster_conformance.steps.callbacks import CheckCalls
-from muster_conformance.steps.files import CheckFolder
+from muster_conformance.steps.files import CheckFolder, Write
 from muster_conformance.steps.requests import Await, Settle
 
 _JOINTS = ["", "", "_", "-", ".", "/", " ", "账", "目"]
@@ -25,6 +25,7 @@ class Crowds(Model):
         rule = "ENG-12" if " " in host else "ENG-14" if path else "ENG-41"
         opening = m.Open(path=path, dir=variable("dir"), pid=variable("pid"), now=NOW, host=host)
         self.ask(opening, or_refused=["bad-value"] if " " in host else [])
+        self.do(Write(folders=["results"] if draw.chance() else []))
         self.ask(m.MakeSession(), save={"boss": "id"})
         spawns = [
             (each.pick("WWWw") + each.pick(_JOINTS) + each.pick("112"), each.chance()) for each in draw.several(2, 6)

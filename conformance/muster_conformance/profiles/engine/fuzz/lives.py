@@ -313,7 +313,8 @@ class Rivals(EngineModel):
         self.act(draw, 4, 9)
         if self._can_lock and self.oracle.turns and draw.chance():
             self.do(Hold())
-            self._end_turn_under_lock(draw.part())
+            while self.oracle.turns:  # then shutdown has no row to fail, and must write all the same
+                self._end_turn_under_lock(draw)
             self.do(Release())
         self.release()
         rows = {row.wid: {"status": str(row.status)} for row in self.oracle.table.rows if row.wid not in self._edited}

@@ -110,18 +110,18 @@ class EngineModel(Model):
         self.oracle.turns.pop(session_id).then(outcome, self.oracle.now)
         self.oracle.settle()
 
-    def observe(self, rule: str, is_promised: bool = True, answer: str = "") -> None:
+    def observe(self, rule: str, is_promised: bool = True, ending: str = "") -> None:
         """Compares receipts, rows and turns. A receipt that is not promised may be left out."""
         oracle = self.oracle
         oracle.settle()
         while oracle.cancelled:  # the turn throws, so the outcome is the same whether or not the port lets it end
             self.do(Release(op=TURN, when={"session": self.ids[oracle.cancelled.pop()]}, error="Interrupted."))
         receipts = [each for each in oracle.mail.poll("host") if each.is_receipt]
-        told = [{"$regex": f"WORKER_{receipt.sender}_[^\n]*{answer}"} for receipt in receipts]
+        told = [{"$regex": f"WORKER_{receipt.sender}_[^\n]*{ending}"} for receipt in receipts]
         expect = {"$unordered": told} if is_promised or not told else {"$each": {"$any": told}}
         self.do(Settle())
         self.check_rows(rule)
-        self.do(CheckReceipts(expect=expect), "ENG-24" if told else "ENG-25", self.advice("ENG-63") if answer else ())
+        self.do(CheckReceipts(expect=expect), "ENG-24" if told else "ENG-25", self.advice("ENG-63") if ending else ())
         self.check_turns(rule)
 
     def check_rows(self, rule: str, only: str | None = None, features: Iterable[str] = ()) -> None:
@@ -177,17 +177,23 @@ class EngineModel(Model):
         row = oracle.table.find(wid)
         if row is None or row == before:
             return self.observe("ENG-51" if wid.lower() in oracle.workers.attempts else "ENG-18")
-        is_plain = not throws and re.fullmatch(r"[\w😀]+", said)
-        answer = f" 答复: {said[:200]}…?" if self.is_strict else f" 答复: {said[:1]}.*"
-        self.observe("ENG-19", answer=answer if is_plain else "")
+        self.observe("ENG-19", ending="" if throws else self._ending(said))
         reason = ".*No.*" if throws else "receipt-not-written:.*" if self.is_strict else ".+"
         expect = {"worker": {"fail": row.get("fail") and {"$regex": reason}}}
         self.do(AskStatus(wid=wid, expect=expect), "ENG-19", () if throws else self.advice("ENG-61"))
         is_alone = oracle.files is not None and not any(name.startswith(wid) for name in oracle.files)
-        if is_alone and (row.get("report_to") or self.has("kept-answers")):
+        if is_alone and row.get("report_to"):
             header = "((?!## |- status:)[^\n]*\n)*- status: " + ("ERR.*" if throws else "OK.*")
-            self.do(CheckReport(wid=wid, expect={"$regex": header}), "ENG-23" if row.get("report_to") else "ENG-50")
+            self.do(CheckReport(wid=wid, expect={"$regex": header}), "ENG-23")
+        if is_alone and not throws and self.has("kept-answers"):
+            self.do(CheckReport(wid=wid, expect={"$contains": [said]}), "ENG-50")
         return None
+
+    def _ending(self, answer: str) -> str:
+        """Gives a pattern for the end of the receipt, if the answer is one that no port has reason to tidy."""
+        if re.fullmatch(r"[\w😀]+", answer):
+            return f" 答复: {answer[:200]}…?" if self.is_strict else f" 答复: {answer[0]}.*"
+        return "(?<!答复:)(?<!答复: )" if self.is_strict and not answer.strip(" \t\r\n") else ""
 
     def count(self, _: Draw | None = None) -> None:
         output = tools.all_workers(self.oracle.engine, self.oracle.table)
