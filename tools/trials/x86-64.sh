@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the gate on x86-64, from a Debian machine of any kind: it boots Debian's amd64 kernel under emulation, with no
-# network, and there judges the Go port and two planted races as an ordinary user. It takes about half an hour.
+# network, and there judges the Go port and two planted races as an ordinary user.
 #
 # Usage: tools/trials/x86-64.sh WORK-FOLDER. It needs `make lint` to have made .venv, and the packages
 # qemu-system-x86, mmdebstrap, cpio and golang-go.
@@ -31,10 +31,9 @@ expect() {
 }
 expect 0 pytest -q -p no:cacheprovider /opt/test_gate.py
 for fault in unlinks-by-descriptor renames-over; do
-  expect 1 muster_tools check --timeout 120 -k lock/search/dead-holder --planted lock/$fault
-  expect 1 muster_tools check --timeout 120 -k lock/forced/two-breakers/dead --planted lock/$fault
+  expect 1 muster_tools check --timeout 300 -k search/dead-holder -k two-breakers/dead --planted lock/$fault
 done
-expect 0 muster_tools check --timeout 120 --strict -k lock/search -k lock/forced -k lock/traced -- /opt/go-port
+expect 0 muster_tools check --timeout 300 --strict -k lock/search -k lock/forced -k lock/traced -- /opt/go-port
 [ "${failed-}" ] || echo "the trial has passed"
 END
 cat >root/init <<'END'

@@ -17,7 +17,7 @@ another, each in a new folder, and judges the history that each leaves.
 | With processes and files | |
 |---|---|
 | `writers.py`, `command_adapter.py` | The processes, behind their gates. |
-| `folder.py`, `actions.py` | The folder's files, and what a call would do to them. |
+| `folder.py`, `actions.py`, `effects.py` | The folder's files, what a call would do to them, and what it did. |
 | `execution.py`, `actors.py` | One run, a call at a time. |
 | `director.py` | Follows a schedule, and notes the choices that it passes. |
 | `starts.py` | The starting states, which the port itself is made to leave. |

@@ -6,31 +6,28 @@ that do not concern the folder go through as they come.
 """
 
 import errno
-import fcntl
 import time
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from muster_conformance.adapters.protocol import UNSAVED, UNSUPPORTED, Reply
-from muster_conformance.errors import AdapterBroke, PortError, ProtocolError, Skip
+from muster_conformance.errors import AdapterBroke, PortError, Skip
 from muster_conformance.explore import actions
 from muster_conformance.explore.actions import CHANGING_CONTENT, CHANGING_NAMES, OWN, Action
-from muster_conformance.explore.actors import Actor, Change, changes_for
-from muster_conformance.explore.command_adapter import LEAVES_A_PROCESS
+from muster_conformance.explore.actors import FORKS, Actor, Change, changes_for
 from muster_conformance.explore.conflicts import Conflicts, Use
-from muster_conformance.explore.folder import File, Folder
-from muster_conformance.explore.history import EARLIER, ELSEWHERE, Aged, Answered, Called, FileId, History, Killed
-from muster_conformance.explore.schedules import LOCK, NAMES, TABLE, Fault, Scenario
+from muster_conformance.explore.effects import id_of, note_effects, note_syncs
+from muster_conformance.explore.folder import Folder
+from muster_conformance.explore.history import EARLIER, Aged, Answered, Called, History, Killed
+from muster_conformance.explore.schedules import NAMES, TABLE, Fault, Scenario
 from muster_conformance.explore.writers import Crew
 from muster_conformance.gate.calls import Call
-from muster_conformance.gate.descriptors import borrowed, write_half
+from muster_conformance.gate.descriptors import write_half
 from muster_conformance.gate.paths import Locator
-from muster_conformance.text import shorten, visible
 
 _IDLE = frozenset({"read", "stat", "chmod"})
-_PATIENT_MS = 600_000
+_LEAVING_TRACES = CHANGING_NAMES | CHANGING_CONTENT | {"lock", "unlock"}
 _RUN_IN_TIMEOUTS = 8
 _RETURN_SECONDS = 1.0
 _GLANCE_SECONDS = 0.001
@@ -43,6 +40,7 @@ class Execution:
         self.crew, self.folder, self.conflicts, self.is_faithful = crew, folder, conflicts, is_faithful
         self.history = History(scenario, folder.table())
         self.actors: list[Actor] = []
+        self._table = f"{folder.path}/{TABLE}"
         self._locator = Locator(folder.path, is_new=not is_faithful)
         self._shows_every_call = is_faithful or scenario.trouble == "error"
         self._under_way: tuple[Actor, Action, Called] | None = None
@@ -58,7 +56,7 @@ class Execution:
             actor = Actor(name, writer, changes_for(name, scenario), self.crew.polls[role, scenario.waits])
             self.actors.append(actor)
             writer.on_call = partial(self._arrive, actor)
-            self._send_change(actor)
+            actor.send_change(self._table)
         for actor in self.actors:
             self._await(actor)
 
@@ -118,20 +116,20 @@ class Execution:
 
         files = self.folder.files
         found, source = action.file or files.get(action.names[-1]), files.get(action.names[0])
-        event = Called(actor.name, action.verb, action.names, _id_of(found), _id_of(source), fault)
+        event = Called(actor.name, action.verb, action.names, id_of(found), id_of(source), fault)
         event.is_by_name, event.was_taken = action.file is None, seen is True
         whose = found and (found.id.maker == actor.name, found.id.maker == EARLIER)
         actor.trail.add(action.label, seen, (whose, event.was_taken), action if action.may_be_a_try else None)
         self._under_way = actor, action, event
         self.history.events.append(event)
-        self._answer(actor, action, fault, seen)
+        self._answer(actor, action, fault)
         return self._await(actor)
 
     def kill(self, actor: Actor) -> None:
         actor.is_dead, actor.next = True, None
         self.history.events.append(Killed(actor.name))
         self.conflicts.record(actor.name, (Use("life", actor.name, True),))
-        if self.is_faithful or actor.writer.port.is_command or not _release_flocks(actor):
+        if self.is_faithful or actor.writer.port.is_command or not actor.release_flocks():
             self._end_process(actor)
 
     def _end_process(self, actor: Actor) -> None:
@@ -148,7 +146,7 @@ class Execution:
 
     def add_change(self, actor: Actor, change: Change) -> None:
         actor.changes.append(change)
-        self._send_change(actor)
+        actor.send_change(self._table)
         self._await(actor)
 
     # One call
@@ -198,7 +196,7 @@ class Execution:
         action.names, action.label, action.uses = (name,), "probe", (Use("life", name, False),)
         return True
 
-    def _answer(self, actor: Actor, action: Action, fault: Fault | None, seen: Hashable) -> None:
+    def _answer(self, actor: Actor, action: Action, fault: Fault | None) -> None:
         gate, call = actor.writer.gate, action.call
         if fault == "half":
             try:
@@ -215,61 +213,24 @@ class Execution:
         return probe.names == (EARLIER,) or any(actor.is_dead and probe.names == (actor.name,) for actor in self.actors)
 
     def _settle(self) -> None:
-        """Learns from the real folder what the call that has just returned did to it."""
+        """Records the effects of the call that has just returned."""
         assert self._under_way
         (actor, action, event), self._under_way = self._under_way, None
-        folder, verb = self.folder, action.verb
-        actor.has_just_left_one = verb in CHANGING_NAMES or verb in CHANGING_CONTENT or verb in ("lock", "unlock")
+        actor.has_just_left_one = action.verb in _LEAVING_TRACES
         actor.has_left_traces |= actor.has_just_left_one
-        if event.fault and event.fault != "half":
-            return
-        lock, table = folder.files.get(LOCK), folder.files.get(TABLE)
-        if verb in CHANGING_NAMES:
-            for name in action.names:
-                if name != ELSEWHERE:
-                    folder.look_at(name, actor.name)
-            event.has_effect = _id_of(folder.files.get(action.names[-1])) != event.found
-            if lock and folder.files.get(LOCK) is not lock:
-                event.removes_lock = lock.id
-        file = action.file or folder.files.get(action.names[-1])
-        if file and verb in CHANGING_CONTENT:
-            # To empty an empty file changes nothing, or writers that poll in that way would keep waking each other.
-            file.edit = None if verb == "overwrite" else (actor.name, actor.contested_calls)
-        if folder.files.get(TABLE) is not table or (table and file is table and verb in CHANGING_CONTENT):
-            event.table = folder.table()
-        if file and verb == "lock":
-            file.lockers[actor.name] = action.call.integer(0)
-            actor.locks.append(action)
-        if file and self.history.scenario.trouble in ("power-cut", "error"):
-            self._note_durability(actor, action, event)
+        if event.fault in (None, "half"):
+            note_effects(actor, action, event, self.folder)
+            if self.history.scenario.trouble in ("power-cut", "error"):
+                note_syncs(actor, action, event, self.folder)
 
-    def _note_durability(self, actor: Actor, action: Action, event: Called) -> None:
-        file = action.file or self.folder.files[action.names[-1]]
-        if action.verb == "sync-all":
-            event.syncs = {other.id: other.content() for other in self.folder.files.values()}
-        elif action.verb == "sync" or (action.verb == "write" and actor.name in file.synchronous_for):
-            event.syncs = {file.id: file.content()}
-        elif action.is_synchronous:
-            file.synchronous_for.add(actor.name)
-
-    # Requests and answers
-
-    def _send_change(self, actor: Actor) -> None:
-        change = actor.current = actor.changes.popleft()
-        actor.has_looked = actor.has_exited = False
-        actor.forget_polling()
-        arguments: dict[str, object] = {"path": f"{self.folder.path}/{TABLE}", "wid": change.wid, "stale_ms": 30_000}
-        arguments |= {"timeout_ms": _PATIENT_MS if change.waits else 0, "poll_ms": 1}
-        if change.op == "lock.increment":
-            arguments["pause"] = None
-        actor.writer.adapter.send_request(change.op, arguments)
+    # Waiting for a writer
 
     def _await(self, actor: Actor) -> None:
         """Serves every writer until this one has stopped at its next call, or has made all of its changes."""
         seconds = 2 * self.crew.timeout
         deadline = time.monotonic() + seconds
         while actor.current and not actor.is_dead:
-            if actor.writer.has_spoken and (answer := self._take_answer(actor)):
+            if actor.writer.has_spoken and (answer := actor.take_answer()):
                 self._finish_call()
                 self._record_answer(actor, answer)
             elif actor.arrived:
@@ -282,7 +243,7 @@ class Execution:
             raise PortError(f"the writer still makes calls after {limit}. It may hang; if it is slow, raise --timeout")
         if actor.arrived and not actor.is_dead:
             if actor.has_exited:
-                raise PortError(_FORKS)
+                raise PortError(FORKS)
             actor.next = action = actor.arrived[0]
             if action.pid is None:
                 actions.describe(action, actor.name, self.folder)
@@ -298,40 +259,15 @@ class Execution:
         if self._under_way:
             self._settle()
 
-    def _take_answer(self, actor: Actor) -> Answered | None:
-        assert actor.current
-        answer = partial(Answered, actor.name, actor.current.wid)
-        try:
-            reply = actor.writer.adapter.receive()
-        except ProtocolError:
-            raise
-        except AdapterBroke as broke:
-            last_words = actor.writer.adapter.take_stderr().strip().rpartition("\n")[2]
-            self._end_process(actor)
-            return answer("threw", _headline(f"{broke}: {last_words}".removesuffix(": ")))
-        if reply is None:
-            actor.writer.has_spoken = False
-            return None
-        if not isinstance(reply, Reply):
-            actor.has_exited = actor.writer.port.is_command
-            return self._take_answer(actor)
-        if reply.error == LEAVES_A_PROCESS:
-            raise PortError(_FORKS)
-        if reply.result is not None:
-            count = reply.result.get("count")
-            return answer("acknowledged", count=count if isinstance(count, int) else None)
-        if reply.refused is not None:
-            is_uncertain = reply.refused in (UNSAVED, UNSUPPORTED)
-            return answer("failed" if is_uncertain else "refused", visible(shorten(reply.refused, 60)))
-        return answer("failed" if actor.writer.port.is_command else "threw", _headline(reply.error or ""))
-
     def _record_answer(self, actor: Actor, answer: Answered) -> None:
         self.history.events.append(answer)
         actor.current = None
+        if not actor.writer.adapter.is_running:
+            self._end_process(actor)
         if actor.writer.port.is_command:
             self.conflicts.record(actor.name, (Use("life", actor.name, True),))
         if actor.changes and not actor.is_dead:
-            self._send_change(actor)
+            actor.send_change(self._table)
 
     def _why_silent(self, actor: Actor, seconds: float) -> Exception:
         silence = f"neither made a call on the table's folder nor finished within {seconds:g} s"
@@ -362,30 +298,3 @@ class Execution:
                 if not self.crew.serve(deadline):
                     break
         return False
-
-
-_FORKS = "the command exits while a process that it started is still at work. It has to wait for what it starts"
-
-
-def _headline(error: str) -> str:
-    """Python says last what was thrown, and other languages first."""
-    lines = error.strip().splitlines() or [""]
-    return visible(shorten(lines[-1] if lines[0].startswith("Traceback") else lines[0], 120))
-
-
-def _id_of(file: File | None) -> FileId | None:
-    return file.id if file else None
-
-
-def _release_flocks(actor: Actor) -> bool:
-    """Drops the locks of a writer that is only held, as its death would. False if that cannot be done."""
-    for action in actor.locks:
-        if action.call.syscall.name != "flock":
-            return False
-        try:
-            with borrowed(action.call.thread, action.call.integer(0)) as descriptor:
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-        except OSError as error:
-            if error.errno != errno.EBADF:  # otherwise it has closed the file
-                return False
-    return True
