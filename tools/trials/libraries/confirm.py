@@ -1,7 +1,7 @@
 """Confirms, with no gate, each race that `muster explore` finds in the writers beside this file.
 
-`python confirm.py PYTHON` needs `muster` on the path, npm's proper-lockfile and lockfile on NODE_PATH, and a PYTHON
-that has filelock. Each writer stops itself where HOLD says, and the script fails unless an acknowledged row is lost.
+`python confirm.py PYTHON` runs in Muster's environment. It needs npm's proper-lockfile and lockfile on NODE_PATH, and
+a PYTHON that has filelock. Each writer stops itself where HOLD says, and the script fails unless the harm comes about.
 """
 
 import os
@@ -100,3 +100,11 @@ for name, race in FINDINGS:
         wids = [line.partition("\t")[0] for line in table.read_text().splitlines()]
     assert wids == ["B"], (name, wids)
     print(f"{name}, {race.__name__}: A and B were both acknowledged, and A's row is lost")
+
+# A writer that is killed between creating its lock and filling it leaves an empty one.
+with tempfile.TemporaryDirectory() as folder:
+    Path(folder, "registry.tsv.lock").touch()
+    age(table := Path(folder, "registry.tsv"))
+    tries = [subprocess.run([*WRITERS["SoftFileLock"], table, "A"], capture_output=True) for _ in range(3)]
+assert all(b"Timeout" in finished.stderr for finished in tries)
+print("SoftFileLock: an empty lock that is an hour old keeps every writer out")
