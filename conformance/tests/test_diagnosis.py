@@ -70,5 +70,12 @@ def test_a_difference_that_is_typical_of_an_adapter_is_called_so(difference, adv
     assert advice in likely_slip(f"result.field: {difference}")
 
 
+def test_a_value_that_the_adapter_did_not_convert_comes_before_any_harm():
+    results = result("data-lost", "REG-43"), result("slip", "REG-28", message='result.fail: expected nothing, got ""')
+    assert [requirement for requirement, _ in causes_of(*results)] == ["REG-28", "REG-43"]
+
+
 def test_other_differences_are_left_to_the_port():
-    assert [likely_slip(f"x: expected {pair}") for pair in ("nothing, got 0", '"a", got "b"', "7, got 0")] == [""] * 3
+    assert [likely_slip(f"result.x: expected {pair}") for pair in ("nothing, got 0", '"a", got "b"', "7, got 0")] == [
+        ""
+    ] * 3

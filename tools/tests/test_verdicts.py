@@ -77,7 +77,7 @@ def test_a_gap_in_a_should_counts_only_under_strict(check):
 
 def test_an_operation_that_the_port_lacks_is_a_gap_and_no_failure(check):
     assert check("--profile=registry", *altered(NO_SET)) == (3, {"registry": "incomplete"})
-    assert "has to carry out registry.set" in check.finished.stdout
+    assert "needs an operation for registry.set" in check.finished.stdout
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,8 @@ def diagnose(
     found = [_protocol_cause(group) for group in protocol_errors.values()]
     found += [_error_cause(group, shown) for group in errors.values()]
     found += [_cause(mistake, group, shown) for mistake, group in by_mistake.items()]
-    return sorted(found, key=_rank)
+    hinted = {result.id for result in failures if likely_slip(result.message)}
+    return sorted(found, key=lambda cause: _rank(cause, is_slip=cause.cases[0] in hinted))
 
 
 def _has_failed(result: Result) -> bool:
@@ -109,13 +110,12 @@ def _cause(name: str, group: list[Result], shown: dict[str, str]) -> Cause:
     mistake = causes().mistakes[name]
     direct = [result for result in group if shown[result.id] == name] or group
     best = min(direct, key=lambda result: (not arises_in_own_use(result.id), len(result.requirements)))
-    slips = [likely_slip(result.message) for result in direct]
     return Cause(
         requirement=requirement_of(name),
         harm=mistake.harm,
         symptom=mistake.symptom,
         own_use=arises_in_own_use(best.id),
-        slip=slips[0] if all(slips) else mistake.slip,
+        slip=likely_slip(best.message) or mistake.slip,
         cases=[best.id, *(result.id for result in group if result is not best)],
         repeat=best.repeat,
     )
@@ -162,9 +162,9 @@ def _generalised(message: str) -> str:
     return re.sub(r"[0-9]+|/\S+|\"[^\"]*\"|'[^']*'|\{.*", "", message)
 
 
-def _rank(cause: Cause) -> tuple[int, bool, bool, int, int]:
-    """A MUST comes before a SHOULD, and harm in the port's own use before harm that needs another's help."""
-    if cause.harm is None:
+def _rank(cause: Cause, is_slip: bool) -> tuple[int, bool, bool, int, int]:
+    """The adapter comes first, a MUST before a SHOULD, and harm in the port's own use before any other."""
+    if cause.harm is None or is_slip:
         return 0, False, False, 0, -len(cause.cases)
     is_minor = is_advisory([cause.requirement]) or cause.harm == "cosmetic"
     return 1, is_minor, not cause.own_use, HARMS.index(cause.harm), -len(cause.cases)

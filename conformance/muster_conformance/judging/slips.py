@@ -2,12 +2,16 @@
 
 import re
 
-_DIFFERENCE = re.compile(r'expected (?P<expected>nothing|true|false|-?[0-9]+|"[^"]*"), got (?P<got>.*)$')
+# Only what passes through the adapter counts: a result, a tool's output or a callback, and not a file.
+_DIFFERENCE = re.compile(
+    r"(?:result|callbacks|[a-z]+_[a-z_]+)[.\[]\S*: "
+    r'expected (?P<expected>nothing|true|false|-?[0-9]+|"[^"]*"), got (?P<got>.*)'
+)
 
 
 def likely_slip(message: str) -> str:
     """What the adapter has probably forgotten to convert, judging by the two values that differ."""
-    if not (found := _DIFFERENCE.search(message)):
+    if not (found := _DIFFERENCE.fullmatch(message)):
         return ""
     expected, got = found["expected"], found["got"]
     if expected == "nothing" and got in ('""', '"-"', '"null"', '"undefined"', '"None"', "-1", "[]", "{}"):

@@ -35,7 +35,7 @@ def description(cause: Cause) -> str:
         facts.append("only beside a hand edit or another writer")
     text = f"{cause.symptom.rstrip('.')} ({', '.join(filter(None, facts))})."
     if cause.slip:
-        lead = "It may be the adapter's slip" if cause.harm else "It is the adapter's slip"
+        lead = "It may be the adapter's slip" if cause.harm else "Look at the adapter"
         text += f" {lead}: {cause.slip.rstrip('.')}."
     return visible(text)
 

@@ -85,6 +85,8 @@ def _describe(pattern: Any) -> str:
     match pattern:
         case None:
             return "nothing"
+        case dict() if not pattern:
+            return "one"
         case {"$any": options}:
             return " or ".join(map(_describe, options))
         case {"$not": inner}:
@@ -101,4 +103,6 @@ def _describe(pattern: Any) -> str:
 
 
 def _expected(description: str, actual: Any, where: str) -> str:
+    if description == f"anything but {show_value(actual)}":
+        return f"{where}: expected it to differ from {show_value(actual)}"
     return f"{where}: expected {description}, got {'nothing' if actual is None else show_value(actual)}"

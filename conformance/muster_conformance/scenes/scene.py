@@ -257,7 +257,9 @@ class Scene:
             self.transcript.received(self.name_of(adapter), pending.op.name, message)
             if message.refused == UNSUPPORTED:
                 details = {"the adapter says": visible(shorten(message.message))} if message.message else {}
-                raise Skip(f"the adapter has to carry out {pending.op.name}, which it calls unsupported", details)
+                raise Skip(
+                    f"the port needs an operation for {pending.op.name}, which its adapter calls unsupported", details
+                )
         return message is not None
 
     # The end
