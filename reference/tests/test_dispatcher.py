@@ -474,7 +474,7 @@ def test_a_receipt_is_not_sent_again_while_neither_its_marker_nor_its_row_can_be
     dispatcher.base.table.write_text(line)
     with monkeypatch.context() as patch:
         patch.setattr(FileStore, "update", fail_with(errno.ENOSPC))
-        patch.setattr(dispatcher.base.deliveries, "write_marker", fail_with(errno.ENOSPC))
+        patch.setattr(dispatcher.base, "write_marker", fail_with(errno.ENOSPC))
         run(dispatcher.patrol())
         run(dispatcher.patrol())
     assert host.receipts.qsize() == 1

@@ -10,8 +10,9 @@ import click
 import msgspec
 
 from muster.core.decisions import Value
-from muster.core.dispatcher.findings import Finding, Round
-from muster.core.dispatcher.sessions import Roster, Session
+from muster.core.dispatcher.effects import run
+from muster.core.dispatcher.judgements import Evidence, RowJudgement
+from muster.core.dispatcher.sessions import Session, SessionsIfKnown
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
 from muster.core.engine.deliverables import NOTHING
@@ -22,7 +23,6 @@ from muster.core.registry.ownership import owner_of
 from muster.core.registry.row import Row
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher.folder import BaseFolder
-from muster.runtime.dispatcher.survey import survey
 from muster.runtime.server import presence
 from muster_conformance.errors import SuiteError
 from muster_conformance.profiles.dispatcher.messages import SessionList
@@ -76,9 +76,9 @@ def command(
     except Refusal as refusal:
         raise click.BadParameter(str(refusal), param_hint="--zone") from None
     watch = Watch(grace_ms=grace_ms, max_retries=max_retries, recover=recover)
-    round_ = Round(table, _read_sessions(sessions) if sessions else None, watch, wall_clock(), stamps_zone)
+    shared = Evidence(table, _read_sessions(sessions) if sessions else None, watch, wall_clock(), stamps_zone)
 
-    explanations = _explain(BaseFolder(file.parent), round_)
+    explanations = _explain(BaseFolder(file.parent), shared)
     if as_json:
         sys.stdout.buffer.writelines(json_array(explanations))
     else:
@@ -86,12 +86,12 @@ def command(
         if not table.rows:
             click.echo("The table has no rows.")
     sys.stdout.flush()
-    unreadable = [format_finding(file, finding) for finding in unreadable_lines(table)]
+    unreadable = [format_finding(file, problem) for problem in unreadable_lines(table)]
     sys.stderr.writelines(unreadable)
     sys.exit(bool(unreadable))
 
 
-def _read_sessions(file: Path) -> Roster:
+def _read_sessions(file: Path) -> SessionsIfKnown:
     try:
         listed = msgspec.json.decode(file.read_text("utf-8-sig"), type=SessionList)
     except (ValueError, RecursionError) as error:
@@ -99,36 +99,39 @@ def _read_sessions(file: Path) -> Roster:
     return None if listed.partial else {session.session_id: session for session in listed.items}
 
 
-def _explain(base: BaseFolder, round_: Round) -> Iterator[Explanation]:
+def _explain(base: BaseFolder, shared: Evidence) -> Iterator[Explanation]:
     probe = cache(partial(presence.liveness, base.path))
 
     def owner(row: Row) -> Owner:
         return _OWNERS.get(probe(process), "other") if (process := owner_of(row)) else "other"
 
-    rows = round_.table.each_row()
+    rows = shared.table.each_row()
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        yield from _explain_rows(base, round_, batch, owner)
+        yield from _explain_rows(base, shared, batch, owner)
 
 
 def _explain_rows(
-    base: BaseFolder, round_: Round, rows: list[Row], owner: Callable[[Row], Owner]
+    base: BaseFolder, shared: Evidence, rows: list[Row], owner: Callable[[Row], Owner]
 ) -> Iterator[Explanation]:
-    def findings(round_: Round) -> dict[str, Finding]:
-        found = {finding.row.wid: finding for finding in survey(base, round_, rows, [], owner).findings}
-        for wid, finding in found.items():
-            if finding.rule.name == "no-brief" and finding.row.get("driven"):  # an engine keeps its briefs in memory
-                found[wid] = round_.judge(finding.row, "own", NOTHING)
+    def judgements(shared: Evidence) -> dict[str, RowJudgement]:
+        survey = run(shared.survey(rows, owner), base.carry_out)
+        found = {judgement.row.wid: judgement for judgement in survey.judgements}
+        for wid, judgement in found.items():
+            if judgement.rule.name == "no-brief" and judgement.row.get(
+                "driven"
+            ):  # an engine keeps its briefs in memory
+                found[wid] = shared.judge(judgement.row, "own", NOTHING)
         return found
 
-    actual, supposed = findings(round_), {}
-    if round_.sessions is None:
-        supposed = findings(Round(round_.table, _SOMEONE_ELSE, round_.watch, round_.now, round_.zone))
+    actual, supposed = judgements(shared), {}
+    if shared.sessions is None:
+        supposed = judgements(Evidence(shared.table, _SOMEONE_ELSE, shared.watch, shared.now, shared.zone))
     for row in rows:
         if is_terminal(row.status):
-            debts: dict[str, Value] = {key: value for key in ("fail", "notify", "archived") if (value := row.get(key))}
-            yield Explanation(row.wid, row.status, Verdict("leave", "frozen", "REG-41"), debts)
-        elif finding := actual.get(row.wid):
-            yield _judged(finding, supposed.get(row.wid))
+            tokens: dict[str, Value] = {key: value for key in ("fail", "notify", "archived") if (value := row.get(key))}
+            yield Explanation(row.wid, row.status, Verdict("leave", "frozen", "REG-41"), tokens)
+        elif judgement := actual.get(row.wid):
+            yield _judged(judgement, supposed.get(row.wid))
         elif owner(row) != "other":
             yield _unjudged(row, "duplicate", "REG-37", "which row is current")
         else:
@@ -141,10 +144,10 @@ def _unjudged(row: Row, rule: str, requirement: str, unknown: str) -> Explanatio
     return Explanation(row.wid, row.status, Verdict("leave", rule, requirement), unknown=[unknown])
 
 
-def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
-    row, deliverable, process = finding.row, finding.deliverable, owner_of(finding.row)
+def _judged(judgement: RowJudgement, supposed: RowJudgement | None) -> Explanation:
+    row, deliverable, process = judgement.row, judgement.deliverable, owner_of(judgement.row)
     assert process, "a row with no owner is not judged"
-    evidence = {**finding.evidence, "owner": "dead" if finding.has_dead_owner else "alive", "pid": str(process.pid)}
+    evidence = {**judgement.evidence, "owner": "dead" if judgement.has_dead_owner else "alive", "pid": str(process.pid)}
     if supposed and "retry" in evidence:
         evidence["retry"] = supposed.evidence["retry"]  # only that one has looked at the sidecars
     if deliverable.name:
@@ -152,7 +155,7 @@ def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
     if evidence.get("session") == "running":
         del evidence["deliverable"]  # nobody looks for it yet
     is_session_unknown = "unknown" in (evidence.get("session"), evidence.get("match"))
-    if is_sessionless := evidence.get("session") == "unknown" and finding.has_dead_owner and not row.get("sess"):
+    if is_sessionless := evidence.get("session") == "unknown" and judgement.has_dead_owner and not row.get("sess"):
         is_session_unknown, supposed = False, None
     doubts = {
         "the session's state, as the row names no session": is_sessionless,
@@ -164,12 +167,12 @@ def _judged(finding: Finding, supposed: Finding | None) -> Explanation:
     }
     unknown = [doubt for doubt, applies in doubts.items() if applies]
     if_gone = _verdict(supposed) if supposed else None
-    return Explanation(row.wid, row.status, _verdict(finding), evidence, unknown, if_gone)
+    return Explanation(row.wid, row.status, _verdict(judgement), evidence, unknown, if_gone)
 
 
-def _verdict(finding: Finding) -> Verdict:
-    rule = finding.rule
-    return Verdict(_WORDS.get(rule.then) or str(finding.status), rule.name, rule.requirement)
+def _verdict(judgement: RowJudgement) -> Verdict:
+    rule = judgement.rule
+    return Verdict(_WORDS.get(rule.then) or str(judgement.status), rule.name, rule.requirement)
 
 
 def _lines(explanation: Explanation) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The HTTP API as data: its routes, who may use them, and the status of each failure."""
+"""The HTTP API as data: its routes (DSP-46), who may use them, and the status of each failure."""
 
 import hashlib
 import hmac
@@ -52,6 +52,7 @@ STATUSES = {
 
 
 def status_of(code: str) -> int:
+    """Gives the HTTP status of a failure, by its cause (DSP-51)."""
     return next((status for status, codes in STATUSES.items() if code in codes), 500)
 
 

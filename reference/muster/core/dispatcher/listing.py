@@ -1,11 +1,13 @@
-"""Which workers a caller sees, and in what order."""
+"""The tool `list_workers`: which workers a caller sees, and in what order."""
 
 from collections.abc import Mapping
 from datetime import tzinfo
 from functools import cache
 
-from muster.core.dispatcher.messages import Listed, ListWorkers, UsageReport
-from muster.core.dispatcher.sessions import Projections, Roster, Session, state_of
+from muster.core.dispatcher.context import Context
+from muster.core.dispatcher.effects import Lengthy, Operation, ReadShortNames
+from muster.core.dispatcher.messages import Listed, ListWorkers, Workers
+from muster.core.dispatcher.sessions import SessionsIfKnown, state_of
 from muster.core.registry.ownership import Process, is_own
 from muster.core.registry.row import Row
 from muster.core.registry.stamps import parse_stamp
@@ -14,7 +16,22 @@ from muster.core.registry.table import Table
 _STATES = {"running": "running", "ended": "gone", "absent": "gone", "unknown": "unknown"}
 
 
+def list_workers(context: Context, wanted: ListWorkers, caller: str | None) -> Operation[Workers]:
+    """Lists the caller's workers (DSP-39). One list of the host's serves all rows (DSP-40)."""
+    table = yield from context.read_table()
+    sessions = yield from context.list_sessions()
+
+    def describe() -> Operation[list[Listed]]:
+        rows = shown_rows(table, wanted, caller, sessions, context.zone)
+        names = yield from ReadShortNames([row.wid for row in rows])
+        return [listed(row, names, sessions, context.me) for row in rows]
+
+    workers = yield from Lengthy(describe())
+    return Workers(domain=caller, all=wanted.all, count=len(workers), workers=workers)
+
+
 def domain_of(row: Row) -> str | None:
+    """Gives the session among whose workers the row is listed (DSP-39)."""
     return row.get("source") or row.get("report_to")
 
 
@@ -22,7 +39,10 @@ def is_deleted(row: Row) -> bool:
     return "deleted=" in row.extra and row.get("deleted") is not None  # the first test is the quicker
 
 
-def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: Roster, zone: tzinfo) -> list[Row]:
+def shown_rows(
+    table: Table, wanted: ListWorkers, caller: str | None, sessions: SessionsIfKnown, zone: tzinfo
+) -> list[Row]:
+    """Picks the rows to list (DSP-39), and puts the newest first (DSP-40)."""
     if wanted.all:
         rows = table.rows
     else:
@@ -38,20 +58,8 @@ def shown_rows(table: Table, wanted: ListWorkers, caller: str | None, sessions: 
     return sorted((row for row in reversed(rows) if not is_deleted(row)), key=lambda row: newest_first(row.started_at))
 
 
-def listed(row: Row, names: Mapping[str, str], sessions: Roster, me: Process) -> Listed:
+def listed(row: Row, names: Mapping[str, str], sessions: SessionsIfKnown, me: Process) -> Listed:
     session, name = row.get("sess"), names.get(row.wid)
     state = _STATES[state_of(row, sessions, not session and is_own(row, me))]
     title = f"{row.wid}·{name}" if name else row.wid
     return Listed(row.wid, row.status, session, title, row.get("ws"), row.started_at, state)
-
-
-def usage_of(session: Session) -> UsageReport:
-    projections = session.projections or Projections()
-    return UsageReport(
-        session_id=session.session_id,
-        running=session.running,
-        blank=session.blank,
-        usage=projections.values,
-        agent_preset=session.agent_preset,
-        as_of_seq=projections.as_of_seq,
-    )

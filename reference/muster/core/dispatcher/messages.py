@@ -145,6 +145,7 @@ class Failed(Refusal):
 
 
 def failure(refusal: Refusal) -> Failure:
+    """Turns a refusal into the answer of a tool or a route."""
     step, detail = (refusal.step, refusal.detail) if isinstance(refusal, Failed) else ("validate", None)
     return Failure(step=step, error=well_formed(str(refusal)), code=refusal.code, detail=detail)
 

@@ -27,6 +27,8 @@ class Projections(_FromHost, frozen=True):
 
 
 class Session(_FromHost, frozen=True):
+    """One item of the host's list."""
+
     session_id: Annotated[str, msgspec.Meta(min_length=1)]
     running: bool = False
     blank: bool = False
@@ -44,14 +46,21 @@ class Preset(_FromHost, frozen=True):
     broken: bool = False
 
 
+class RecipientGone(Exception):
+    """A host raises this from `prompt` for a session that will never take a turn again, so that nobody retries."""
+
+
 PresetOutcome = Literal["selected", "locked", "no-agent"]
 
-Roster = dict[str, Session] | None
+SessionsIfKnown = dict[str, Session] | None
 """The host's whole list, by id. None if it is unknown."""
 
 
-def state_of(row: Row, sessions: Roster, is_own: bool) -> SessionState:
-    """DSP-5, in the words of the verdict table, where only a list with something in it proves absence."""
+def state_of(row: Row, sessions: SessionsIfKnown, is_own: bool) -> SessionState:
+    """Gives the state of a row's session (DSP-5), in the words of the verdict table (DSP-24).
+
+    Only a list with something in it proves absence, since a host that is still starting lists nothing (DSP-28).
+    """
     name = row.get("sess")
     if sessions is None or not (name or is_own):
         return "unknown"

@@ -1,4 +1,4 @@
-"""A dispatcher's settings, under the names that JSON gives them."""
+"""A dispatcher's settings, under the names that JSON gives them, and their defaults (DSP-1)."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -25,14 +25,19 @@ class Watch(_Group, frozen=True):
     provisioning_stale_ms: Count = 120_000
     auto_receipt: bool = True
     auto_receipt_retries: Count = 3
-    auto_receipt_retry_ms: Count = 300
+    auto_receipt_retry_ms: Count = 300  # DSP-59
     recover: bool = False
+
+    @property
+    def timer_ms(self) -> int | None:
+        """Gives the time from one round to the next, or None if no timer runs. A change replaces the timer (DSP-20)."""
+        return self.interval_ms if self.enabled else None
 
 
 class RegistryLock(_Group, frozen=True):
     stale_ms: Count = 30_000
     timeout_ms: Count = 10_000
-    poll_ms: Count = 25
+    poll_ms: Count = 25  # DSP-59
 
 
 class Settings(_Group, frozen=True):
@@ -56,6 +61,7 @@ class Settings(_Group, frozen=True):
 
 
 def read_settings(values: Mapping[str, Any]) -> Settings:
+    """Checks settings that came as JSON, and refuses them whole if one is bad (DSP-3)."""
     try:
         return msgspec.convert(values, Settings)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -63,7 +69,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """`settings` with those values that `changes` names."""
+    """Gives `settings` with the values that `changes` names, and the others as they were (DSP-2)."""
     values = msgspec.to_builtins(settings)
     for name, value in changes.items():
         is_group = isinstance(value, dict) and isinstance(values.get(name), dict)

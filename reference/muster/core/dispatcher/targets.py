@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from muster.core.dispatcher.effects import Operation, ResolveLinks
 from muster.core.dispatcher.listing import domain_of
 from muster.core.dispatcher.messages import Failed, Target
 from muster.core.dispatcher.settings import Settings
@@ -26,7 +27,7 @@ def session_named(table: Table, wid: str | None) -> str:
 
 
 def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | None]:
-    """The row and the session. One of them may be missing."""
+    """Finds the row and the session to delete, of which one may be missing. They must agree (DSP-45)."""
     named = table.find(target.wid) if target.wid else None
     if target.session_id and named and named.get("sess") != target.session_id:
         raise Refusal(Code.FORBIDDEN, f"{target.session_id!r} is not the session of {named.wid!r}")
@@ -41,7 +42,7 @@ def deletion_target(table: Table, target: Target) -> tuple[Row | None, str | Non
 
 
 def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: str | None, settings: Settings) -> None:
-    """DSP-45."""
+    """Refuses a deletion that this caller may not make (DSP-45)."""
     if session and session == caller:
         raise Refusal(Code.FORBIDDEN, "a session cannot delete itself")
     if row and owner == "other" and not has_no_owner(row):
@@ -51,13 +52,19 @@ def check_deletion(row: Row | None, session: str | None, owner: Owner, caller: s
 
 
 def check_folder(folder: str, root: str, other_logs: Iterable[str]) -> None:
-    """DSP-44. Every path has its links resolved."""
+    """Refuses a folder that is not the session's alone (DSP-44). Every path has its links resolved."""
     if not is_inside(folder, root):
         raise Failed("locate", Code.FORBIDDEN, f"{folder} is not inside the host's folder of sessions, {root}")
     if any(is_inside(log, folder) for log in other_logs):
         raise Failed("locate", Code.FORBIDDEN, f"{folder} also holds the log of another session")
 
 
+def lies_under(path: str, roots: Iterable[str]) -> Operation[bool]:
+    """Tells whether a path is one of the roots or inside one, once all links are resolved."""
+    path, *roots = yield from ResolveLinks([path, *roots])
+    return any(is_inside(path + "/", root) for root in roots)
+
+
 def is_inside(path: str, folder: str) -> bool:
-    """Strictly inside, and by whole names: `/a/bc` is not in `/a/b`."""
+    """Tells whether a path is strictly inside a folder, by whole names: `/a/bc` is not in `/a/b`."""
     return path != folder and path.startswith(folder.rstrip("/") + "/")

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from muster.core.dispatcher.settings import Settings
 from muster.core.dispatcher.workers import OWN_RECEIPT, Worker, in_results, report_path
-from muster.core.legacy import FALLBACK_RECEIPT_MARK
+from muster.core.legacy import BLOCK_MARK, FALLBACK_RECEIPT_MARK
 from muster.core.registry.row import Row, Status
 from muster.core.registry.text import fold
 
 
 def prompt(worker: Worker, settings: Settings) -> str:
+    """Writes the brief, and the block that tells a worker how to report (DSP-17, DSP-18, DSP-56)."""
     wid = worker.wid
     steps = [
         f"Write your full report, in Markdown, to {report_path(wid, worker.name, settings)} . Write it under a name "
@@ -24,10 +25,11 @@ def prompt(worker: Worker, settings: Settings) -> str:
         ]
     steps.append("You may add to the report what the tool report_usage tells you.")
     numbered = "".join(f"\n{number}) {step}" for number, step in enumerate(steps, 1))
-    return f"{worker.brief}\n\n【完成反馈（自动注入）】When the task is over:{numbered}"
+    return f"{worker.brief}\n\n{BLOCK_MARK}When the task is over:{numbered}"
 
 
 def receipt(row: Row, report: str) -> str:
+    """Writes a receipt that agrees with the row (DSP-34), with its key (DSP-37) and its reason (DSP-55)."""
     outcome = "DONE" if row.status is Status.DONE else "FAILED"
     lines = [
         FALLBACK_RECEIPT_MARK,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from muster.core.dispatcher.messages import Failed, Spawn
+from muster.core.dispatcher.messages import Spawn
 from muster.core.dispatcher.settings import Settings
 from muster.core.engine.names import file_name, short_name
 from muster.core.refusal import Code, Refusal
@@ -15,7 +15,6 @@ from muster.core.registry.numbers import parse_count
 from muster.core.registry.ownership import Process
 from muster.core.registry.row import Row, Status
 from muster.core.registry.stamps import format_stamp
-from muster.core.registry.table import Table
 from muster.core.registry.text import is_word
 
 SIDECARS = ".brief", ".taskname", ".workspace", ".retries", ".autoDelete", ".reportTo", ".reportFile"
@@ -24,7 +23,7 @@ MARKERS = OWN_RECEIPT, FALLBACK_RECEIPT
 
 
 class Worker(msgspec.Struct, frozen=True, kw_only=True):
-    """An empty string stands for what was not given."""
+    """All that is needed to start a worker. An empty string stands for what was not given."""
 
     wid: str
     brief: str
@@ -41,8 +40,14 @@ class Worker(msgspec.Struct, frozen=True, kw_only=True):
     def title(self) -> str:
         return f"{self.wid}·{self.name}"
 
+    @property
+    def has_model(self) -> bool:
+        """Tells whether a model is to be selected (DSP-11)."""
+        return bool(self.provider and self.model)
+
 
 def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
+    """Gives the worker that a spawn asks for, with its defaults (DSP-1) and its short name (DSP-11, DSP-57)."""
     if not order.brief:
         raise Refusal(Code.BAD_INPUT, "brief required")
     worker = Worker(
@@ -64,7 +69,7 @@ def ordered(order: Spawn, caller: str | None, settings: Settings) -> Worker:
 
 
 def remembered(row: Row, sidecars: Mapping[str, str], settings: Settings) -> Worker:
-    """The worker of a row, for a retry."""
+    """Gives the worker of a row again, for a retry (DSP-25), with the model that it had (DSP-27)."""
     get = row.tokens.get
     return Worker(
         wid=row.wid,
@@ -81,12 +86,13 @@ def remembered(row: Row, sidecars: Mapping[str, str], settings: Settings) -> Wor
 
 
 def retries_made(row: Row, sidecars: Mapping[str, str]) -> int | None:
-    """The larger of the two counts, or None if either is malformed."""
+    """Gives the larger of the two counts of retries, or None if either is malformed (DSP-26)."""
     in_row, in_sidecar = parse_count(row.get("retries")), parse_count(sidecars.get(".retries", "").strip() or None)
     return None if in_row is None or in_sidecar is None else max(in_row, in_sidecar)
 
 
 def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
+    """Makes the row that a spawn adds before any host call (DSP-10)."""
     values = {
         **me.tokens(),
         "source": caller or "",
@@ -101,15 +107,8 @@ def first_row(worker: Worker, caller: str | None, me: Process, now: int) -> Row:
     return Row(worker.wid, format_stamp(now), Status.PROVISIONING, tokens.write("", values))
 
 
-def why_taken(table: Table, wid: str, refusal: Refusal) -> Refusal:
-    """The refusal in the words that callers of older dispatchers look for."""
-    if refusal.code == Code.WID_TAKEN and (row := table.find(wid)):
-        error = f'wid "{wid}" 已占用（registry 已有历史行：{row.status}），名字永不复用'
-        return Failed("validate", Code.WID_TAKEN, error, detail=str(refusal))
-    return refusal
-
-
 def first_sidecars(worker: Worker, settings: Settings) -> dict[str, str]:
+    """Gives the text of each sidecar that a spawn writes (DSP-19)."""
     values = {
         ".brief": worker.brief,
         ".taskname": worker.name,
@@ -127,6 +126,7 @@ def in_results(name: str, settings: Settings) -> str:
 
 
 def report_path(wid: str, name: str, settings: Settings) -> str:
+    """Gives the path at which a worker is told to write its report (DSP-17)."""
     return in_results(file_name(f"{wid}-", name, ".md"), settings)
 
 

@@ -1,26 +1,24 @@
-"""The dispatcher: its operations, its settings and its timer."""
+"""The dispatcher on asyncio: it runs the operations of `muster.core.dispatcher`, and the timer that starts rounds."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cache
 from typing import Any, Self
 
-from muster.core.dispatcher import listing, targets
+from muster.core.dispatcher import deleting, listing, patrol, provisioning, tools
 from muster.core.dispatcher import messages as m
+from muster.core.dispatcher.context import Context, Memory
 from muster.core.dispatcher.settings import Settings, changed
 from muster.core.dispatcher.wording import Wording
 from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
-from muster.core.registry.row import Row
 from muster.runtime import processes
 from muster.runtime.background import Background
 from muster.runtime.clock import wall_clock, zone_named
-from muster.runtime.dispatcher import deleting, spawning
-from muster.runtime.dispatcher.context import Context
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
-from muster.runtime.dispatcher.patrol import Patrol
+from muster.runtime.dispatcher.runner import Runner
 from muster.runtime.ledger import Ledger
 from muster.runtime.store import FileStore, LockSettings
 
@@ -49,15 +47,12 @@ class Dispatcher:
         self.background = Background()
         self.ledger = Ledger(self._store, self.background, self.alert)
         self.me = me or processes.this_process()
-        self._host, self._clock, self._liveness = host, clock, liveness
-        self._wording, self._wait_for_round = wording, wait_for_round
-        self._on_alert = on_alert
-        self.spawned: dict[str, Row] = {}
-        self._unmarked: set[str] = set()
-        self._starting: set[str] = set()
+        self._runner = Runner(self.base, self.ledger, self.background, host, clock, on_alert)
+        self._wording, self._liveness, self._wait_for_round = wording, liveness, wait_for_round
+        self._memory = Memory()
+        self.spawned = self._memory.spawned
         self._woken_during: set[str] = set()
-        self._patrol = Patrol()
-        self._one_round = asyncio.Lock()
+        self._one_round = asyncio.Lock()  # DSP-21: rounds never overlap
         self._next_round: asyncio.Task[None] | None = None
         self._timer: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -78,9 +73,10 @@ class Dispatcher:
     # Settings
 
     def configure(self, changes: Mapping[str, Any]) -> None:
+        """Changes the settings that `changes` names, for every operation that begins afterwards (DSP-2)."""
         before = self.settings.watch
         self._adopt(changed(self.settings, changes))
-        if (before.enabled, before.interval_ms) != (self.settings.watch.enabled, self.settings.watch.interval_ms):
+        if before.timer_ms != self.settings.watch.timer_ms:
             self._set_timer()
 
     def _adopt(self, settings: Settings) -> None:
@@ -89,26 +85,12 @@ class Dispatcher:
         self._store.settings = LockSettings(lock.stale_ms, lock.timeout_ms, lock.poll_ms)
 
     def _context(self) -> Context:
-        return Context(
-            settings=self.settings,
-            zone=self._zone,
-            base=self.base,
-            ledger=self.ledger,
-            host=self._host,
-            wording=self._wording,
-            me=self.me,
-            clock=self._clock,
-            liveness=cache(self._liveness),  # an operation probes each owner once
-            background=self.background,
-            starting=self._starting,
-            spawned=self.spawned,
-            unmarked=self._unmarked,
-            on_alert=self._on_alert,
-        )
+        liveness = cache(self._liveness)  # an operation probes each owner once
+        return Context(self.settings, self._zone, self._wording, self.me, liveness, self._memory)
 
     def alert(self, event: str) -> None:
         """Writes a line to both logs (DSP-38), and passes it to `on_alert`."""
-        self._context().alert(event)
+        self._runner.alert([event])
 
     # The patrol
 
@@ -117,32 +99,31 @@ class Dispatcher:
         await asyncio.shield(self._ask_for_round())
 
     def wake(self) -> None:
-        """For a host to call when a turn ends. A turn that outran its own spawn is judged when that is over."""
-        self._woken_during |= self._starting
+        """Starts a round, as a host does when a turn ends. A turn that outran its spawn is judged after that."""
+        self._woken_during |= self._memory.starting
         self._ask_for_round()
 
     def _ask_for_round(self) -> asyncio.Task[None]:
-        """All who ask during one round share the next."""
+        """Gives the next round, which is shared by all who ask before it begins."""
         if self._next_round is None:
             self._next_round = self._in_background(self._round())
         return self._next_round
 
     async def _round(self) -> None:
         async with self._one_round:
-            self._next_round, context = None, self._context()
-            try:
-                await self._patrol.run_round(context)
-            except Exception as error:  # whatever went wrong, there is a next round (DSP-53)
-                context.alert(f"a round was cut short: {str(error) or type(error).__name__}")
+            self._next_round = None
+            await self._runner.run(patrol.run_round(self._context()))
 
     def _set_timer(self) -> None:
+        """Replaces the timer (DSP-20). It only asks for rounds, so it outlives one that fails (DSP-53)."""
         if self._timer:
             self._timer.cancel()
-        self._timer = self._in_background(self._tick()) if self.settings.watch.enabled else None
+        interval_ms = self.settings.watch.timer_ms
+        self._timer = self._in_background(self._tick(interval_ms)) if interval_ms else None
 
-    async def _tick(self) -> None:
+    async def _tick(self, interval_ms: int) -> None:
         while True:
-            await self._wait_for_round(self.settings.watch.interval_ms / 1000)
+            await self._wait_for_round(interval_ms / 1000)
             self._ask_for_round()
 
     def _in_background(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
@@ -172,50 +153,26 @@ class Dispatcher:
 
     async def spawn(self, order: m.Spawn, caller: str | None = None) -> m.Spawned:
         try:
-            return await spawning.spawn(self._context(), order, caller or None)
+            return await self._runner.run(provisioning.spawn(self._context(), order, caller or None))
         finally:
-            if over := self._woken_during - self._starting:
+            if over := self._woken_during - self._memory.starting:
                 self._woken_during -= over
                 self._ask_for_round()
 
     async def list_workers(self, wanted: m.ListWorkers, caller: str | None = None) -> m.Workers:
-        context = self._context()
-        table = await context.read()
-        sessions = await context.sessions_if_known()
-
-        def describe() -> list[m.Listed]:
-            rows = listing.shown_rows(table, wanted, caller, sessions, context.zone)
-            names = self.base.sidecars.short_names(row.wid for row in rows)
-            return [listing.listed(row, names, sessions, self.me) for row in rows]
-
-        workers = await context.offload(describe)
-        return m.Workers(domain=caller, all=wanted.all, count=len(workers), workers=workers)
+        return await self._runner.run(listing.list_workers(self._context(), wanted, caller))
 
     async def usage(self, target: m.Target) -> m.UsageReport:
-        name = await self._session(target)
-        if session := (await self._context().sessions()).get(name):
-            return listing.usage_of(session)
-        raise Refusal(Code.NOT_FOUND, f"the host has no session {name[:80]!r}")
+        return await self._runner.run(tools.usage(self._context(), target))
 
     async def delete(self, request: m.Delete, caller: str | None = None) -> m.Deleted:
-        return await deleting.delete(self._context(), request, caller)
+        return await self._runner.run(deleting.delete(self._context(), request, caller))
 
     async def archive(self, target: m.Target) -> m.Archived:
-        session = await self._session(target)
-        await self._context().ask("workspace.archiveSession", self._host.archive, session)
-        return m.Archived(session_id=session)
+        return await self._runner.run(tools.archive(self._context(), target))
 
     async def presets(self) -> m.Presets:
-        return m.Presets(presets=list(await self._context().ask("agentPreset.list", self._host.presets)))
+        return await self._runner.run(tools.presets(self._context()))
 
     async def select_preset(self, choice: m.SelectPreset) -> m.PresetSelected:
-        step, session = "agentPreset.select", choice.session_id
-        outcome, detail = await self._context().ask(step, self._host.select_preset, session, choice.agent_preset)
-        if outcome == "locked":
-            raise m.Failed(step, Code.AGENT_PRESET_LOCKED, f"session {session} has had a turn, so its preset is fixed")
-        if outcome == "no-agent":
-            raise m.Failed(step, Code.PRESET_SELECT_REFUSED, f"session {session} has no live agent", detail)
-        return m.PresetSelected(session_id=session, agent_preset=choice.agent_preset)
-
-    async def _session(self, target: m.Target) -> str:
-        return target.session_id or targets.session_named(await self._context().read(), target.wid)
+        return await self._runner.run(tools.select_preset(self._context(), choice))

@@ -18,15 +18,11 @@ class Logs(NamedTuple):
     paths: Mapping[str, str]
 
 
-class RecipientGone(Exception):
-    """A host raises this from `prompt` for a session that will never take a turn again, so that nobody retries."""
-
-
 class SessionHost(Protocol):
     """A call fails by raising any `Exception`, whose text is the reason. Several calls may be under way at once."""
 
     async def workspace(self, path: str) -> str:
-        """The id of the workspace at `path`, which is created if need be."""
+        """Gives the id of the workspace at `path`, which is created if need be."""
 
     async def create(self, workspace_id: str | None, cwd: str | None, preset: str | None) -> Created:
         """Makes a blank session, in the workspace or else in `cwd`."""
@@ -39,17 +35,17 @@ class SessionHost(Protocol):
         """Queues a turn. From when this returns until that turn ends, `sessions` must show the session running."""
 
     async def sessions(self) -> Sequence[Session]:
-        """Every session, archived ones included. A host that cannot list them all raises."""
+        """Lists every session, archived ones included. A host that cannot list them all raises."""
 
     async def archive(self, session: str) -> None: ...
 
     async def presets(self) -> Sequence[Preset]: ...
 
     async def select_preset(self, session: str, preset: str) -> tuple[PresetOutcome, str | None]:
-        """The outcome, and any detail of a refusal."""
+        """Gives the outcome, and any detail of a refusal."""
 
     async def cancel(self, session: str, wait_ms: int) -> bool:
-        """Stops the present turn, and keeps queued ones. True if the session is idle within `wait_ms`."""
+        """Stops the present turn, and keeps queued ones. Tells whether the session is idle within `wait_ms`."""
 
     async def locate(self) -> Logs: ...
 

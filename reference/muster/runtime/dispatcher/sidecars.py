@@ -1,4 +1,4 @@
-"""The small files in `workspaces/<wid>/` that keep a worker's order. No path is built from an unsafe wid."""
+"""The small files in `workspaces/<wid>/` that hold what a retry needs. An unsafe wid has none (DSP-9)."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ class Sidecars:
         self._workspaces = workspaces
 
     def read(self, wid: str) -> dict[str, str]:
-        """Those that exist. Raises `OSError` or `UnicodeError` if one exists and cannot be read."""
+        """Gives those that exist. Raises `OSError` or `UnicodeError` if one exists and cannot be read."""
         found = {}
         with _unless_missing(), opened(self._folder_of(wid), PLAIN | os.O_DIRECTORY) as folder:
             for name in SIDECARS:
@@ -33,7 +33,7 @@ class Sidecars:
         return found
 
     def short_names(self, wids: Iterable[str]) -> dict[str, str]:
-        """For display, so one that cannot be read is left out."""
+        """Gives the short name of each wid. They are for display, so one that cannot be read is left out."""
         names = {}
         for wid in wids:
             try:
@@ -74,10 +74,11 @@ class Sidecars:
             os.rmdir(self._folder_of(wid))
 
     def read_brief(self, path: str, roots: Iterable[str] | None) -> str:
-        """DSP-49. Every refusal reads the same, so that none tells which files exist."""
+        """Reads a `briefFile` (DSP-49). Every refusal reads the same, so that none tells which files exist."""
         with suppress(OSError, ValueError):
             real = os.path.realpath(path)
-            if os.path.isabs(path) and lies_under(real, [str(self._workspaces)] if roots is None else roots):
+            folders = map(os.path.realpath, [str(self._workspaces)] if roots is None else roots)
+            if os.path.isabs(path) and any(is_inside(real + "/", folder) for folder in folders):
                 data = _read_regular(real, limit=MAX_BODY_BYTES)
                 if b"\0" not in data and (text := data.decode("utf-8-sig")).strip():
                     return text
@@ -88,10 +89,6 @@ class Sidecars:
         if not is_safe(wid):
             raise FileNotFoundError(errno.ENOENT, "an unsafe wid has no sidecars")
         return f"{self._workspaces}/{wid}"
-
-
-def lies_under(real_path: str, roots: Iterable[str]) -> bool:
-    return any(is_inside(real_path + "/", os.path.realpath(root)) for root in roots)
 
 
 def _line(data: bytes) -> str:

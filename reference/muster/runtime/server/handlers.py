@@ -10,7 +10,7 @@ import msgspec
 
 from muster.core.dispatcher import api, targets
 from muster.core.dispatcher import messages as m
-from muster.core.dispatcher.debts import is_deliverable_to
+from muster.core.dispatcher.receipts import is_deliverable_to
 from muster.core.refusal import Code, Refusal
 from muster.core.registry import wids
 from muster.core.server.receipts import OPERATOR

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from muster.core.dispatcher.sessions import Preset, PresetOutcome, Session
+from muster.core.dispatcher.sessions import Preset, PresetOutcome, RecipientGone, Session
 from muster.core.engine.receipts import REPLY_LIMIT
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
@@ -23,7 +23,7 @@ from muster.core.registry.text import fold, well_formed
 from muster.core.server.receipts import OPERATOR, wid_in
 from muster.core.server.results import Result
 from muster.runtime.background import Background
-from muster.runtime.dispatcher.host import Created, Logs, RecipientGone
+from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.server.folder import ARCHIVED, SESSIONS
 from muster.runtime.server.presence import Presence
 from muster.runtime.server.receipts import log_receipt, read_receipts

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import msgspec
 
 from muster.core.dispatcher import listing, workers
-from muster.core.dispatcher.findings import Finding, Round
-from muster.core.dispatcher.inbox import who_delivered
+from muster.core.dispatcher.deliverables import who_delivered
+from muster.core.dispatcher.judgements import Evidence, RowJudgement
 from muster.core.dispatcher.messages import ListWorkers
 from muster.core.dispatcher.settings import Watch
 from muster.core.edits import is_terminal
@@ -160,7 +160,7 @@ class _Auditor:
     def _round(self) -> None:
         audit, before = self.audit, self.before
         watch, sessions = msgspec.convert(audit.watch, Watch), None if audit.trouble == "sessions" else before.sessions
-        round_ = Round(before.table, {} if audit.trouble == "empty" else sessions, watch, audit.now, UTC)
+        round_ = Evidence(before.table, {} if audit.trouble == "empty" else sessions, watch, audit.now, UTC)
         creations = 1 if audit.wid else 0
         if audit.wid:
             fresh = {"status": "RUNNING", "retries": {"$any": [None, "0"]}}
@@ -187,7 +187,7 @@ class _Auditor:
         self._receipts()
         self._archiving()
 
-    def _outcome(self, rule: str, finding: Finding, now: Row) -> None:
+    def _outcome(self, rule: str, finding: RowJudgement, now: Row) -> None:
         row, then, trouble, wid = finding.row, finding.rule.then, self.audit.trouble, finding.row.wid
         actual = _view(now)
         if trouble == "lock" or not finding.is_change:
@@ -206,7 +206,7 @@ class _Auditor:
             self._retry(row, now)
         return None
 
-    def _alerts(self, finding: Finding, now: Row) -> None:
+    def _alerts(self, finding: RowJudgement, now: Row) -> None:
         alerts = (self.scene.read("alerts.log") or b"").decode(errors="replace")
         if now.status == "FAILED" and self.audit.trouble != "crash":
             self.require("DSP-38", {"$contains": [now.wid]}, alerts, "alerts.log")
@@ -270,7 +270,7 @@ def _view(row: Row) -> dict[str, Any]:
     return {"status": str(row.status), **{key: row.get(key) for key in ("proc", "sess", "retries")}}
 
 
-def _blamed(finding: Finding) -> str:
+def _blamed(finding: RowJudgement) -> str:
     """The requirement of this chapter under which the rule applies."""
     if finding.row.status == "PROVISIONING":
         return finding.rule.requirement
