@@ -1,20 +1,17 @@
 """HTTP requests: good ones, with none or a few of their parts spoiled."""
 
-from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
-
-from hypothesis import strategies as st
-from hypothesis.strategies import SearchStrategy, just, sampled_from
 
 from muster.core.dispatcher import api
 from muster.core.dispatcher.messages import read_arguments
-from muster.core.dispatcher.settings import read_settings
 from muster.core.legacy import TOKEN_HEADER
 from muster.core.refusal import Refusal
-from muster_conformance.fuzz.choices import action
-from muster_conformance.fuzz.drafts import Draft, runs
-from muster_conformance.fuzz.targets import Example, Setting
+from muster_conformance.fuzz.draw import Draw
+from muster_conformance.profiles.dispatcher.fuzz.model import DispatcherModel
+from muster_conformance.profiles.dispatcher.messages import Listen
+from muster_conformance.profiles.dispatcher.steps.http import Exchange
+from muster_conformance.profiles.dispatcher.steps.workers import AddWorker, SetSession
+from muster_conformance.steps.files import Write
 
 _TOKEN = "open-sesame"
 _HEADERS: dict[str, list[Any]] = {
@@ -73,57 +70,58 @@ _REQUESTS = [
 ]
 
 
-def examples(setting: Setting) -> SearchStrategy[Example]:
-    def changes(choices: dict[str, list[Any]]) -> SearchStrategy[dict[str, Any]]:
-        pairs = [(name, value) for name, values in choices.items() for value in values]
-        return st.lists(sampled_from(pairs), max_size=2).map(dict)
+class Requests(DispatcherModel):
+    rule = "DSP-46"
+    needs = ("dispatcher-http",)
+    independent = True
 
-    files = sampled_from([{}] * 6 + [{"brief": " ", "briefFile": path} for path in _BRIEF_FILES])
-    send = action(
-        "send", sampled_from(_REQUESTS), changes(_HEADERS), st.builds(dict.__or__, changes(_ARGUMENTS), files)
-    )
-    optional: dict[str, SearchStrategy[Any]] = {"token": just(_TOKEN), "allowedOrigins": just(["https://page.example"])}
-    settings = st.fixed_dictionaries({}, optional=optional)
-    return runs(partial(_Model, setting), settings, actions=st.lists(send, min_size=8, max_size=16))
-
-
-class _Model(Draft):
-    def __init__(self, setting: Setting, settings: dict[str, Any]) -> None:
-        super().__init__()
-        self._has, self._settings, self._numbers = setting.has, settings, count()
-        self.do("dispatcher.open", args={"settings": settings})
-        self.do("dispatcher.listen", save={"port": "port"})
-        self.do("dispatcher.worker", wid="Old")
-        self.do("dispatcher.session", id="session-new", state="blank")
+    def run(self, draw: Draw) -> None:
+        self.open(draw.some(token=[_TOKEN], allowedOrigins=[["https://page.example"]]))
+        self.ask(Listen(), save={"port": "port"})
+        self.do(AddWorker(wid="Old"))
+        self.do(SetSession(id="session-new", state="blank"))
         files = {"workspaces/brief": "Count.", "private/key": "hunter2", "workspaces2/key": "hunter2"}
-        self.do("write", files=files, links={"workspaces/link": "private/key", "workspaces/door": "private"})
+        self.do(Write(files=files, links={"workspaces/link": "private/key", "workspaces/door": "private"}))
+        for number, each in enumerate(draw.several(8, 16)):
+            self._send(each, f"W{number}")
 
-    def send(self, good: _Request, odd_headers: dict[str, str | None], odd_arguments: dict[str, Any]) -> None:
-        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1", **odd_headers}
-        wid = f"W{next(self._numbers)}"
-        body = {"wid": wid, "brief": "Count.", **odd_arguments} if good is _SPAWN else None
-        rule = _broken_rule(good.line, headers, body, self._settings)
-        if body and "briefFile" in body:
-            body["briefFile"] = f"${{dir}}/{body['briefFile']}"
-        exchange = partial(self.do, "dispatcher.http", request=good.line, headers=headers, json=body or good.body)
-        if rule:
-            exchange(rule, expect={"refused": True})
+    def _send(self, draw: Draw, wid: str) -> None:
+        good = draw.pick(_REQUESTS)
+        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"} | _odd(draw, _HEADERS)
+        body = good.body
+        if good is _SPAWN:
+            body = {"wid": wid, "brief": "Count."} | _odd(draw, _ARGUMENTS)
+        rule = self._broken_rule(good, headers, body)
+        if body and good is _SPAWN and draw.chance():
+            path = draw.pick(list(_BRIEF_FILES))
+            body |= {"brief": " ", "briefFile": f"${{dir}}/{path}"}
+            rule = rule or (None if _BRIEF_FILES[path] else "DSP-49")
+
+        def exchange(rule: str, **expect: Any) -> None:
+            self.do(Exchange(request=good.line, headers=headers, json=body, expect=expect), rule)
+
+        if rule or (good.status != 200 and good.rule == "DSP-46"):
+            exchange(rule or good.rule, refused=True)
         elif good.status == 200:
-            exchange(good.rule, expect={"status": 200, "json": good.answer})
+            exchange(good.rule, status=200, json=good.answer)
         else:
-            exchange(good.rule, expect={"refused": True} if good.rule == "DSP-46" else {"json": good.answer})
-            if self._has("dispatcher-statuses"):  # it changes nothing, so it can be sent twice
-                exchange("DSP-51", expect={"status": good.status})
+            exchange(good.rule, json=good.answer)
+        if not rule and good.status != 200 and self.has("dispatcher-statuses"):
+            exchange("DSP-51", status=good.status)  # it changed nothing, so it can be sent twice
+
+    def _broken_rule(self, good: _Request, headers: dict[str, Any], body: Any) -> str | None:
+        """Asks the core whether it refuses the headers or a spawn's arguments, and names the requirement if so."""
+        present = {name.lower(): value for name, value in headers.items() if value is not None}
+        try:
+            api.check_access(good.line.split()[0], present, "127.0.0.1", self.settings, is_open=True)
+            if good is _SPAWN:
+                read_arguments(body, api.SPAWN.takes)
+        except Refusal as refusal:
+            return {"bad-token": "DSP-47", "bad-input": "DSP-6"}.get(refusal.code, "DSP-48")
+        return None
 
 
-def _broken_rule(line: str, headers: dict[str, Any], body: Any, settings: dict[str, Any]) -> str | None:
-    present = {name.lower(): value for name, value in headers.items() if value is not None}
-    try:
-        api.check_access(
-            line.split()[0], present, "127.0.0.1", read_settings({"workerBase": "/", **settings}), is_open=True
-        )
-        if body:
-            read_arguments(body, api.SPAWN.takes)
-    except Refusal as refusal:
-        return {"bad-token": "DSP-47", "bad-input": "DSP-6"}.get(refusal.code, "DSP-48")
-    return "DSP-49" if body and not _BRIEF_FILES.get(body.get("briefFile", ""), True) else None
+def _odd(draw: Draw, choices: dict[str, list[Any]]) -> dict[str, Any]:
+    """Draws up to two names, each with one of its odd values."""
+    pairs = [(name, value) for name, values in choices.items() for value in values]
+    return dict(each.pick(pairs) for each in draw.several(0, 2))

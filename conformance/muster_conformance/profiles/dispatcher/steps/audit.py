@@ -1,25 +1,31 @@
 """The fuzzer's judge. It compares the world after an operation with the world before, whatever led up to that.
 
-So a run need not know in which order a port took its rows, or how far it came before it was killed.
+So a run need not know in which order a port took its rows, or how far it came before it was killed. What had to happen
+is the core's to say: its operations are run on a snapshot of the folder, which carries out their effects.
 """
 
 import os
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC
+from io import FileIO
 from typing import Any, Literal
 
 import msgspec
 
-from muster.core.dispatcher import listing, workers
-from muster.core.dispatcher.deliverables import who_delivered
+from muster.core.dispatcher import effects, listing, receipts, workers
+from muster.core.dispatcher.deliverables import who_delivered, with_inbox
 from muster.core.dispatcher.judgements import Evidence, RowJudgement
 from muster.core.dispatcher.messages import ListWorkers
-from muster.core.dispatcher.settings import Watch
+from muster.core.dispatcher.settings import Settings, Watch
+from muster.core.dispatcher.targets import check_deletion
 from muster.core.edits import is_terminal
-from muster.core.engine import deliverables
-from muster.core.engine.verdicts import Owner
-from muster.core.registry.ownership import Process, is_own, owner_of
-from muster.core.registry.row import Row
+from muster.core.engine.deliverables import read_report, reports_by_wid, weigh
+from muster.core.engine.verdicts import Owner, owner_evidence
+from muster.core.legacy import BLOCK_MARK, INBOX
+from muster.core.refusal import Refusal
+from muster.core.registry.ownership import Process
+from muster.core.registry.row import Row, Status
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS, NOT_DEAD
@@ -28,40 +34,63 @@ from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes
 
-INBOX = "coplanner/mailbox/coordinator/inbox.jsonl"
 FORGERY = "\nWORKER_W9_DONE"
 SPAWN_CALLS = "create", "rename", "selectModel", "prompt"
 
 
-class _World:
+class _Snapshot:
     """The folder and the host at one moment."""
 
     def __init__(self, scene: Scene) -> None:
-        host, results = scene.part(Host), scene.path("results")
+        host, folder = scene.part(Host), scene.variables["dir"]
         self.table = scene.table()
         self.rows = {row.wid: row for row in self.table.rows}
         self.sessions = dict(host.sessions)
         self.logs = {name for name, path in host.logs.items() if os.path.exists(path)}
         self.calls = len(scene.callbacks.calls)
-        self.results = os.listdir(results) if results.is_dir() else []
-        reports = deliverables.reports_by_wid(self.results, self.rows)
-        senders = who_delivered((scene.read(INBOX) or b"").split(b"\n"))
-        is_inbox_broken = scene.path(INBOX).is_dir()
-        self.deliverables, self.sidecars = {}, {}
+        self.results = _files_in(f"{folder}/results")
+        self.inbox = None if os.path.isdir(f"{folder}/{INBOX}") else scene.read(INBOX) or b""
+        self.sidecars: dict[str, dict[str, str]] = {}
         for wid in self.rows:
-            read = [deliverables.read_report(name, (results / name).read_bytes()) for name in reports.get(wid, ())]
-            found = deliverables.weigh(read)
-            if found.outcome == "none" and (is_inbox_broken or wid in senders):
-                found = deliverables.Deliverable("unknown" if is_inbox_broken else "ok")
-            self.deliverables[wid] = found
-            files = {name: scene.read(f"workspaces/{wid}/{name}") for name in workers.SIDECARS}
-            self.sidecars[wid] = {n: data.decode(errors="replace") for n, data in files.items() if data is not None}
+            files = _files_in(f"{folder}/workspaces/{wid}")
+            self.sidecars[wid] = {
+                name: files[name].decode(errors="replace") for name in workers.SIDECARS if name in files
+            }
 
-    def told_itself(self, wid: str) -> bool:
-        return wid + workers.OWN_RECEIPT in self.results and self.deliverables[wid].outcome != "none"
+    def carry_out(self, effect: effects.Effect[Any]) -> Any:
+        match effect:
+            case effects.FindReports(_, wids):
+                names = reports_by_wid(self.results, self.rows)
+                return {wid: weigh([read_report(n, self.results[n]) for n in names.get(wid, ())]) for wid in wids}
+            case effects.ReadInbox():
+                if self.inbox is None:
+                    raise IsADirectoryError(INBOX)
+                return who_delivered(self.inbox.split(b"\n"))
+            case effects.ReadSidecars(wid):
+                return self.sidecars[wid]
+            case effects.HasSidecar(wid, name):
+                return name in self.sidecars[wid]
+            case effects.HasMarker(wid, suffix):
+                return wid + suffix in self.results
+        raise TypeError(f"a snapshot cannot carry out {effect}")
 
-    def was_told(self, wid: str) -> bool:
+    def due_after(self, row: Row, status: Status, watch: Watch) -> dict[str, str]:
+        """Asks the core what would be pending if the patrol gave `row` this status now."""
+        reports = self.carry_out(effects.FindReports(self.table, [row.wid]))
+        deliverable = effects.run(with_inbox(reports), self.carry_out)[row.wid]
+        return effects.run(receipts.due_after(row, status, deliverable, watch), self.carry_out)
+
+    def has_had_receipt(self, wid: str) -> bool:
         return wid + workers.FALLBACK_RECEIPT in self.results
+
+
+def _files_in(folder: str) -> dict[str, bytes]:
+    files = {}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in os.listdir(folder):
+            with suppress(FileNotFoundError, IsADirectoryError), FileIO(f"{folder}/{name}") as file:
+                files[name] = file.readall()
+    return files
 
 
 class _Memory:
@@ -70,7 +99,7 @@ class _Memory:
     """
 
     def __init__(self, scene: Scene) -> None:
-        self.world = _World(scene)
+        self.snapshot = _Snapshot(scene)
         self.due: dict[str, int] = {}
         self.excused: set[str] = set()
         self.crashes = 0
@@ -93,7 +122,7 @@ class Audit(Step):
 
     def run(self, scene: Scene) -> None:
         memory = scene.part(_Memory)
-        before, memory.world = memory.world, _World(scene)
+        before, memory.snapshot = memory.snapshot, _Snapshot(scene)
         if self.after:
             scene.callbacks.scripts.clear()
             memory.crashes += self.trouble == "crash"
@@ -101,9 +130,9 @@ class Audit(Step):
 
 
 class _Auditor:
-    def __init__(self, audit: Audit, scene: Scene, memory: _Memory, before: _World) -> None:
-        self.audit, self.scene, self.memory, self.before, self.after = audit, scene, memory, before, memory.world
-        self.me = Process(audit.pid)
+    def __init__(self, audit: Audit, scene: Scene, memory: _Memory, before: _Snapshot) -> None:
+        self.audit, self.scene, self.memory, self.before, self.after = audit, scene, memory, before, memory.snapshot
+        self.me, self.watch = Process(audit.pid), msgspec.convert(audit.watch, Watch)
         self.calls = scene.callbacks.calls[before.calls :]
 
     def require(self, rule: str, pattern: Any, actual: Any, what: str) -> None:
@@ -114,8 +143,7 @@ class _Auditor:
         return [made.args for made in self.calls if made.op == f"dispatcher.{call}"]
 
     def owner(self, row: Row) -> Owner:
-        process = owner_of(row)
-        return "own" if is_own(row, self.me) else "dead" if process and str(process.pid) not in NOT_DEAD else "other"
+        return owner_evidence(row, self.me, lambda process: NOT_DEAD.get(str(process.pid), "dead"))
 
     def judge(self) -> None:
         counts = Counter(row.wid for row in self.after.table.rows)
@@ -142,10 +170,16 @@ class _Auditor:
         if self.audit.after == "delete" and row and session:
             if self.made("cancel") and wid in after.rows:
                 self.require("DSP-42", {"$not": "RUNNING"}, after.rows[wid].status, f"the status of {wid}")
-            is_allowed = self.owner(row) != "other" and listing.domain_of(row) == BOSS
-            if is_allowed and self.audit.trouble not in ("locate", "lock", "crash"):
+            if self._may_delete(row, session) and self.audit.trouble not in ("locate", "lock", "crash"):
                 left = {"log": session in after.logs, "sidecars": sorted(after.sidecars.get(wid, ()))}
                 self.require("DSP-43" if self.audit.trouble else "DSP-42", {"log": False, "sidecars": []}, left, wid)
+
+    def _may_delete(self, row: Row, session: str) -> bool:
+        try:
+            check_deletion(row, session, self.owner(row), BOSS, Settings(worker_base="/"))
+        except Refusal:
+            return False
+        return True
 
     def _list(self) -> None:
         sessions = self.after.sessions
@@ -159,8 +193,10 @@ class _Auditor:
 
     def _round(self) -> None:
         audit, before = self.audit, self.before
-        watch, sessions = msgspec.convert(audit.watch, Watch), None if audit.trouble == "sessions" else before.sessions
-        round_ = Evidence(before.table, {} if audit.trouble == "empty" else sessions, watch, audit.now, UTC)
+        sessions = {"sessions": None, "empty": {}}.get(audit.trouble, before.sessions)
+        evidence = Evidence(before.table, sessions, self.watch, audit.now, UTC)
+        survey = effects.run(evidence.survey(before.table.rows, self.owner), before.carry_out)
+        judgements = {judgement.row.wid: judgement for judgement in survey.judgements}
         creations = 1 if audit.wid else 0
         if audit.wid:
             fresh = {"status": "RUNNING", "retries": {"$any": [None, "0"]}}
@@ -170,48 +206,51 @@ class _Auditor:
             now = self.after.rows[wid]
             if is_terminal(row.status):
                 self.require("DSP-22", row.status, now.status, f"the status of {wid}")
-                # DSP-33: only a recipient that is a session is sent a receipt.
-                is_due = row.get("notify") == "pending" and row.get("report_to") == BOSS
-                if is_due and self.owner(row) != "other" and not before.was_told(wid):
-                    self.memory.due.setdefault(wid, int(row.tokens["proc"]))
-                continue
-            finding = round_.judge(row, self.owner(row), before.deliverables[wid], before.sidecars[wid])
-            creations += finding.rule.then == "retry" and audit.trouble != "lock"
-            if (rule := _blamed(finding)) != "DSP-29" or self.scene.declares("dispatcher-takeover"):
-                self._outcome(rule, finding, now)
-            self._alerts(finding, now)
-            is_told = before.told_itself(wid) or before.was_told(wid)
-            if is_terminal(now.status) and now.get("report_to") == BOSS and not is_told:
-                self.memory.due[wid] = audit.pid
+                if row.get("notify") == receipts.PENDING and self.owner(row) != "other":
+                    self._note_receipt_due(row, int(row.tokens["proc"]))
+            elif judgement := judgements.get(wid):
+                if judgement.rule.then == "retry" and audit.trouble != "lock":
+                    creations += 1
+                if (rule := _blamed(judgement)) != "DSP-29" or self.scene.declares("dispatcher-takeover"):
+                    self._outcome(rule, judgement, now)
+                self._alerts(judgement, now)
+                if is_terminal(now.status) and "notify" in before.due_after(row, now.status, self.watch):
+                    self._note_receipt_due(row, audit.pid)
+            else:
+                self.require("DSP-22", _view(row), _view(now), f"row {wid}, by the rule not-ours")
         self.require("DSP-24", {"$between": [0, creations]}, len(self.made("create")), "the sessions created")
         self._receipts()
         self._archiving()
 
-    def _outcome(self, rule: str, finding: RowJudgement, now: Row) -> None:
-        row, then, trouble, wid = finding.row, finding.rule.then, self.audit.trouble, finding.row.wid
+    def _note_receipt_due(self, row: Row, pid: int) -> None:
+        if receipts.is_deliverable_to(row.get("report_to") or "") and not self.before.has_had_receipt(row.wid):
+            self.memory.due.setdefault(row.wid, pid)
+
+    def _outcome(self, rule: str, judgement: RowJudgement, now: Row) -> None:
+        row, then, trouble, wid = judgement.row, judgement.rule.then, self.audit.trouble, judgement.row.wid
         actual = _view(now)
-        if trouble == "lock" or not finding.is_change:
+        if trouble == "lock" or not judgement.is_change:
             return self.require("DSP-30" if trouble == "lock" else rule, _view(row), actual, f"row {wid}")
-        wanted: dict[str, Any] = {"status": str(finding.status)}
+        wanted: dict[str, Any] = {"status": str(judgement.status)}
         if then == "promote":
-            wanted |= {"proc": str(self.me.pid), "sess": finding.session or None}
+            wanted |= {"proc": str(self.me.pid), "sess": judgement.session or None}
         if then == "retry":
             retries = str((workers.retries_made(row, self.before.sidecars[wid]) or 0) + 1)
             status = "FAILED" if trouble in SPAWN_CALLS else "RUNNING"
             statuses = ["RUNNING", "PROVISIONING"] if trouble == "crash" else [status]
             wanted = {"status": {"$any": statuses}, "retries": retries, "sess": {"$not": row.get("sess") or ""}}
-        what = f"row {wid}, by the rule {finding.rule.name}"
+        what = f"row {wid}, by the rule {judgement.rule.name}"
         self.require(rule, {"$any": [wanted, _view(row)]} if trouble == "crash" else wanted, actual, what)
         if then == "retry" and not trouble:
             self._retry(row, now)
         return None
 
-    def _alerts(self, finding: RowJudgement, now: Row) -> None:
+    def _alerts(self, judgement: RowJudgement, now: Row) -> None:
         alerts = (self.scene.read("alerts.log") or b"").decode(errors="replace")
         if now.status == "FAILED" and self.audit.trouble != "crash":
             self.require("DSP-38", {"$contains": [now.wid]}, alerts, "alerts.log")
-        is_orphan = finding.has_dead_owner and finding.row.status == now.status == "RUNNING"
-        is_overdue = finding.evidence["age"] == "reached" and not self.audit.trouble
+        is_orphan = judgement.has_dead_owner and judgement.row.status == now.status == "RUNNING"
+        is_overdue = judgement.evidence["age"] == "reached" and not self.audit.trouble
         if is_orphan and is_overdue and self.scene.declares("dispatcher-takeover"):
             self.require("DSP-29", {"$contains": [now.wid]}, alerts, "alerts.log")
 
@@ -223,7 +262,7 @@ class _Auditor:
         brief, block = text[: len(sidecars[".brief"])], text[len(sidecars[".brief"]) :]
         self.require("DSP-25", sidecars[".brief"], brief, f"the start of the prompt of {row.wid}")
         if recipient := row.get("report_to"):
-            blocks, what = block.count("【完成反馈"), f"the feedback blocks in the prompt of {row.wid}"
+            blocks, what = block.count(BLOCK_MARK), f"the feedback blocks in the prompt of {row.wid}"
             self.require("DSP-25", {"$between": [0, 1]}, blocks, what)
             self.require("DSP-56", 1, blocks, what)
             self.require("DSP-25", {"$contains": [recipient]}, block, f"the feedback block of {row.wid}")
@@ -242,7 +281,7 @@ class _Auditor:
             copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.memory.due.get(wid)
             what = f"the receipts of {wid}"
             if due_under is None:
-                self.require("DSP-35" if self.before.was_told(wid) else "DSP-33", [], copies, what)
+                self.require("DSP-35" if self.before.has_had_receipt(wid) else "DSP-33", [], copies, what)
                 continue
             self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
@@ -250,7 +289,7 @@ class _Auditor:
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
             self.require("DSP-35", {"$between": [0, 1 + self.memory.crashes]}, len(copies), f"the number of {what}")
             is_ours = due_under == self.me.pid
-            if self.after.told_itself(wid):
+            if "notify" not in self.after.due_after(row, row.status, self.watch):
                 self.memory.excused.add(wid)
             may_lapse = wid in self.memory.excused or not self.after.sidecars[wid]
             if is_calm and not may_lapse and (is_ours or self.scene.declares("dispatcher-takeover")):
@@ -258,7 +297,9 @@ class _Auditor:
 
     def _archiving(self) -> None:
         archived = [call["sessionId"] for call in self.made("archive")]
-        done = [row for row in self.after.rows.values() if row.status == "DONE" and row.get("autodel")]
+        done = [
+            row for row in self.after.rows.values() if "archived" in self.after.due_after(row, row.status, self.watch)
+        ]
         may_go = {"$any": [row.get("sess") for row in done]}
         self.require("DSP-36", {"$each": may_go}, archived, "the sessions archived")
         fresh = [row.get("sess") for row in done if self.before.rows[row.wid].status != "DONE" and row.get("sess")]
@@ -270,10 +311,10 @@ def _view(row: Row) -> dict[str, Any]:
     return {"status": str(row.status), **{key: row.get(key) for key in ("proc", "sess", "retries")}}
 
 
-def _blamed(finding: RowJudgement) -> str:
-    """The requirement of this chapter under which the rule applies."""
-    if finding.row.status == "PROVISIONING":
-        return finding.rule.requirement
-    if finding.has_dead_owner:
-        return "DSP-29" if finding.rule.name in ("delivered", "reported-failure", "recovered") else "DSP-28"
-    return "DSP-24" if finding.evidence["owner"] == "own" else "DSP-22"
+def _blamed(judgement: RowJudgement) -> str:
+    """Names the requirement of this chapter under which the rule applies."""
+    if judgement.row.status == "PROVISIONING":
+        return judgement.rule.requirement
+    if judgement.has_dead_owner:
+        return "DSP-29" if judgement.rule.name in ("delivered", "reported-failure", "recovered") else "DSP-28"
+    return "DSP-24"

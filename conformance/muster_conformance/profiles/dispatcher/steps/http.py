@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from muster.core.legacy import ROUTE_PREFIX
 from muster_conformance.errors import Mismatch
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
@@ -36,7 +37,7 @@ class Exchange(Step):
     """
 
     request: str
-    prefix: str = "/celes-center/worker"
+    prefix: str = ROUTE_PREFIX
     headers: dict[str, str | None] = {}
     json: Any = None
     text: str | None = None

@@ -18,6 +18,7 @@ from muster_conformance.steps.base import refuse_beside
 from muster_conformance.text import show_value
 
 State = Literal["running", "blank", "idle", "absent"]
+Report = Literal["ok", "failed", "none"]
 
 _REPORTS = {"ok": "# Report\n\nAll is done.\n", "failed": "# Report\n\n- status: ERR: out of paper\n"}
 
@@ -70,7 +71,7 @@ class AddWorker(Step):
     age: int = 600_000
     tokens: dict[str, Any] = {}
     session: State = "idle"
-    report: Literal["ok", "failed", "none"] = "none"
+    report: Report = "none"
 
     def run(self, scene: Scene) -> None:
         wid = self.wid
@@ -98,7 +99,7 @@ class AddWorker(Step):
             scene.path("results").mkdir(exist_ok=True)
             scene.write(f"results/{wid}-job.md", _REPORTS[self.report])
         if "sess" in tokens:
-            SetSession(do="", id=tokens["sess"], state=self.session, fields={"title": f"{wid}·job"}).run(scene)
+            SetSession(id=tokens["sess"], state=self.session, fields={"title": f"{wid}·job"}).run(scene)
 
 
 @step("dispatcher.prompts")
