@@ -135,6 +135,17 @@ def test_the_tree_of_a_killed_keeper_is_gone_before_the_verdict_however_deep_it_
     assert not is_running(deepest)
 
 
+def test_no_shell_takes_the_death_of_its_child_as_the_cue_for_its_next_command(serve, tools, tmp_path):
+    server = serve(*SCRIPTED)
+    script = "if [ $1 = 0 ]; then sh tool deepest; else setsid -w sh nest $(($1 - 1)); : > went-on; fi"
+    server.ask("/spawn", wid="W1", brief=f"trap '' TERM; echo '{script}' > nest; sh nest 40")
+    tools("deepest")
+    server.process.terminate()
+    server.told("stopping the workers")
+    server.stop()  # the second signal kills them at once
+    assert not (tmp_path / "went-on").exists()
+
+
 def test_a_message_that_dies_with_its_server_is_told_of_by_the_next(serve, tools):
     server = serve(*SCRIPTED)
     server.ask("/spawn", wid="W1", brief="sh tool plain")

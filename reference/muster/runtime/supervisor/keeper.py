@@ -148,7 +148,7 @@ class _Keeper:
         self._has_root = self._has_group = True
         self._was_signalled = False
         self._terminate_at = self._kill_at = math.inf
-        self._seen: set[psutil.Process] = set()  # without a subreaper, an orphan is known only from an earlier look
+        self._seen: list[psutil.Process] = []  # without a subreaper, an orphan is known only from an earlier look
 
     def keep(self, child_exits: int) -> None:
         """Returns when the tree is gone, or when all that is left of it refuses our signals."""
@@ -204,17 +204,19 @@ class _Keeper:
         return has_children or self._has_group or any(process.is_running() for process in self._seen)
 
     def _signal(self, number: int) -> tuple[list[int], list[int]]:
-        """Returns the pids that the signal reached, and those that refused it."""
-        self._seen = {process for process in self._seen if process.is_running()} | set(_descendants())
+        """Returns the pids that the signal reached, and those that refused it.
+
+        Parents get it before their children. A shell that saw its child die would go on to its next command.
+        """
+        self._seen = [process for process in dict.fromkeys([*_descendants(), *self._seen]) if process.is_running()]
         self._collect_exits()  # a root that has just finished by itself must not count as signalled
         self._was_signalled = True
         if number == signal.SIGKILL:
-            targets = list(self._seen)
+            targets = self._seen
         else:  # the group gets it in one call, which no fork can slip through, and nobody gets it twice
             targets = [process for process in self._seen if _group_of(process.pid) != self._root]
-        answers = _send(number, targets)
         self._signal_group(number)
-        return answers
+        return _send(number, targets)
 
     def _signal_group(self, number: int) -> None:
         """Once the group is empty its id may become a stranger's, so it is never signalled again (SUP-26)."""
@@ -226,6 +228,7 @@ class _Keeper:
 
 
 def _descendants() -> list["psutil.Process"]:
+    """Lists this process's descendants, each after its parent."""
     import psutil  # most trees end by themselves, and are spared its loading
 
     return psutil.Process().children(recursive=True) if _can_list_processes() else []
