@@ -17,7 +17,7 @@ What it keeps true:
 from collections.abc import Callable, Sequence
 
 from muster.core.engine import rows
-from muster.core.engine.arguments import Send, Spawn, Stop, checked
+from muster.core.engine.arguments import Spawn
 from muster.core.engine.attempts import Attempt, State, Workers
 from muster.core.engine.deliverables import reports_by_wid
 from muster.core.engine.effects import Alert, Change, Save
@@ -61,12 +61,12 @@ class EngineMachine:
         if self.workers.is_released:  # ENG-15
             raise Refusal(Code.RELEASED, "registry released")
 
-    # Commands
+    # Commands, whose arguments have been checked (arguments.py)
 
     def spawn(self, task: Spawn, now: int) -> tuple[Session, Save]:
         """Adds the row (ENG-10). Whether the table has the wid is asked in that same write (ENG-11)."""
         self.require_open()
-        task, workers = checked(task), self.workers
+        workers = self.workers
         if task.wid.lower() in workers.attempts:  # ENG-52
             raise Refusal(Code.WID_TAKEN, f"wid {task.wid!r} belongs to a worker that is still at work")
         if reports := reports_by_wid(self._stray_reports, [task.wid]).get(task.wid):  # ENG-65
@@ -77,14 +77,12 @@ class EngineMachine:
 
     def send(self, target: str, content: str, sender: str) -> Session:
         """Delivers a message to the one session that the target names (ENG-13)."""
-        checked(Send(target, content))
         session = self.workers.sessions.resolve(target)
         self.workers.mail.send(session.id, Message(content, sender))
         return session
 
     def stop(self, table: Table, wid: str, reason: str, now: int) -> Save:
         """Calls off a task. Its session stays addressable (ENG-16)."""
-        checked(Stop(wid, reason))
         row = table.find(wid)
         if not (row and self.me.owns(row)):
             raise Refusal(Code.NOT_FOUND, f"this engine has no worker {wid!r}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from muster.core.engine import rows
-from muster.core.engine.arguments import Spawn
+from muster.core.engine.arguments import Send, Spawn, Stop, checked
 from muster.core.engine.attempts import State
 from muster.core.engine.mail import DEFAULT_CAP
 from muster.core.engine.rounds import Recovery
@@ -119,13 +119,15 @@ class Engine:
 
     async def spawn(self, task: Spawn) -> Session:
         """Returns once the row is saved, or kept to be saved. The brief turn runs in the background."""
-        return await self._runner.spawn(task)
+        return await self._runner.spawn(checked(task))
 
     def send(self, target: str, content: str, sender: str = "") -> Session:
+        checked(Send(target, content))
         return self._machine.send(target, content, sender)
 
     async def stop(self, wid: str, reason: str = "") -> Row:
         """Calls off a task. Its session stays addressable."""
+        checked(Stop(wid, reason))
         return await self._runner.stop(wid, reason)
 
     def stop_driver(self, session_id: str) -> None:
