@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from muster.core.refusal import Code, Refusal
-from muster.core.server.results import Result, program_result
+from muster.core.server.results import TurnResult, program_result
 from muster.core.supervisor.turns import Outcome
 from muster.runtime.store import FileStore
 
@@ -269,5 +269,5 @@ def test_a_usage_event_adds_to_those_before_it(serve):
 
 def test_a_turn_that_a_failed_worker_abandons_has_the_failure_as_its_reason():
     silent = Refusal(Code.SILENT, "the worker sent nothing")
-    assert program_result(Outcome("cancelled"), None, silent) == Result("lost", "the worker sent nothing")
+    assert program_result(Outcome("cancelled"), None, silent) == TurnResult("lost", "the worker sent nothing")
     assert program_result(Outcome("completed", "just in time"), None, silent).reason is None

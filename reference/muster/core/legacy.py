@@ -10,3 +10,9 @@ BLOCK_MARK = "【完成反馈（自动注入）】"  # DSP-56
 WID_TAKEN_ERROR = 'wid "{wid}" 已占用（registry 已有历史行：{status}），名字永不复用'  # DSP-56
 DELETION_ALERT = "delete_worker {} 已硬删除会话 {}（dir={}, detached={}）"  # DSP-56
 INBOX = "coplanner/mailbox/coordinator/inbox.jsonl"  # DSP-23
+
+# How the folders begin that their test runs leave behind, and that `muster tmp-clean` removes.
+TEMP_FOLDER_PREFIXES = (
+    *("ts-", "playwright-", "celestea-", "tsx-", "vitest-", "i18n-test", "i18n-datafolder"),
+    *("audit-sink-test", "wg-stubs", "nms-fixture", "nms-closedloop"),
+)

@@ -14,12 +14,8 @@ from typing import NamedTuple
 
 import click
 
+from muster.core.legacy import TEMP_FOLDER_PREFIXES
 from muster_conformance.text import visible
-
-PREFIXES = (
-    *("ts-", "playwright-", "celestea-", "tsx-", "vitest-", "i18n-test", "i18n-datafolder"),
-    *("audit-sink-test", "wg-stubs", "nms-fixture", "nms-closedloop"),
-)
 
 
 class Cleaner(NamedTuple):
@@ -29,7 +25,7 @@ class Cleaner(NamedTuple):
     kept: tuple[Path, ...] = ()
 
     def why_keep(self, path: Path, has_moved: bool = False) -> str | None:
-        """None if the folder may go. A rename can touch the folder's own time, so that of a moved one is ignored."""
+        """Says why the folder must stay, if it must. The time of a moved one is ignored, as a rename can touch it."""
         if any(path.is_relative_to(kept) or kept.is_relative_to(path) for kept in self.kept):
             return "it is named by --keep"
         try:
@@ -74,7 +70,7 @@ class Cleaner(NamedTuple):
 
 
 def _tree(top: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """The folder, with no name, and then all that is in it. No link is followed."""
+    """Yields the folder, with no name, and then all that is in it. No link is followed."""
     yield "", top.lstat()
     folders = [str(top)]
     while folders:
@@ -108,17 +104,18 @@ def command(folder: Path, is_real: bool, show_all: bool, min_age_hours: float, k
     counts = Counter[str]()
     for path in sorted(folder.resolve().iterdir()):
         with suppress(FileNotFoundError):  # someone else has just removed it
-            outcome, reason = _handle(cleaner, path, is_real)
+            outcome, reason = _clean(cleaner, path, is_real)
             counts[outcome] += 1
             if outcome not in ("kept", "ignored") or (show_all and outcome == "kept"):
                 click.echo(visible(f"{outcome}: {path}" + (f" ({reason})" if reason else "")))
     summary = ", ".join(f"{outcome} {count}" for outcome, count in sorted(counts.items())) or "the folder is empty"
     click.echo(summary if is_real else f"{summary}. Nothing was removed; --apply does that.")
-    sys.exit(bool(counts["failed"]))
+    sys.exit(1 if counts["failed"] else 0)
 
 
-def _handle(cleaner: Cleaner, path: Path, is_real: bool) -> tuple[str, str | None]:
-    if not path.name.startswith(PREFIXES):
+def _clean(cleaner: Cleaner, path: Path, is_real: bool) -> tuple[str, str | None]:
+    """Returns what became of one entry, and the reason if it is still there."""
+    if not path.name.startswith(TEMP_FOLDER_PREFIXES):
         return "ignored", None
     seen = path.lstat()
     if stat.S_ISREG(seen.st_mode):

@@ -15,7 +15,7 @@ STDERR_BYTES = 64 << 10
 _LAST_LINE_LIMIT = 2000
 
 
-class Result(msgspec.Struct, frozen=True):
+class TurnResult(msgspec.Struct, frozen=True):
     """A turn has succeeded if it has no `reason`. Then `output` is its reply, and otherwise what it printed."""
 
     kind: Literal["completed", "failed", "cancelled", "lost"]
@@ -47,33 +47,33 @@ class Excerpt:
         return kept.decode(errors="replace")
 
 
-def command_result(returncode: int | None, stop: Result | None, stdout: str, stderr: str) -> Result:
+def command_result(returncode: int | None, stop: TurnResult | None, stdout: str, stderr: str) -> TurnResult:
     """Judges a command by its exit status.
 
     `stop` says why we signalled the command before it exited, if we did. That decides, since a command that obeys
     SIGTERM may well exit with 0, its work undone.
     """
     if stop is None and returncode == 0:
-        return Result("completed", output=stdout)
+        return TurnResult("completed", output=stdout)
     output = f"{stdout}\n[stderr]\n{stderr}" if stderr else stdout
     if stop:
-        return Result(stop.kind, stop.reason, output)
+        return TurnResult(stop.kind, stop.reason, output)
     reason = f"the command {describe_exit(returncode)}"
     if last_line := stderr.strip().rpartition("\n")[2][-_LAST_LINE_LIMIT:]:
         reason += f": {last_line}"
-    return Result("lost" if returncode is None else "failed", reason, output)
+    return TurnResult("lost" if returncode is None else "failed", reason, output)
 
 
-def program_result(outcome: Outcome, stop: Result | None, failure: Refusal | None) -> Result:
+def program_result(outcome: Outcome, stop: TurnResult | None, failure: Refusal | None) -> TurnResult:
     """Judges a worker program's turn. A worker that is being stopped abandons its turn, so the cause is the reason."""
     if outcome.kind == "completed":
-        return Result("completed", output=outcome.text)
+        return TurnResult("completed", output=outcome.text)
     if failure and outcome.kind != "failed":
-        return Result("lost", str(failure))
-    return stop or Result(outcome.kind, outcome.text or f"the turn was {outcome.kind}")
+        return TurnResult("lost", str(failure))
+    return stop or TurnResult(outcome.kind, outcome.text or f"the turn was {outcome.kind}")
 
 
-def brief_with_output(brief: str, result: Result) -> str:
+def brief_with_output(brief: str, result: TurnResult) -> str:
     """Gives what a report has between its header and its ending, which for a failed task includes what it printed."""
     return f"{brief}\n\n## Output\n\n{result.output}" if result.reason and result.output else brief
 

@@ -19,7 +19,7 @@ TOKEN_FILE = "token"
 
 
 def given_token() -> str | None:
-    """The token in the environment. It is taken out of there, since workers would inherit it."""
+    """Takes the token out of the environment, since workers would inherit it."""
     text = os.environ.pop(TOKEN_VARIABLE, "")
     return _usable_token(text, TOKEN_VARIABLE) if text else None
 
@@ -79,11 +79,11 @@ def announced(base: Path, url: str) -> Iterator[Callable[[], None]]:
 
 
 def live_servers(base: Path) -> dict[int, str]:
-    """Addresses by pid. A dead server's port may be a stranger's by now, and must not be sent the token."""
+    """Gives addresses by pid. A dead server's port may be a stranger's by now, and must not be sent the token."""
     return {server.pid: server.url for _, server in _announcements(base) if processes.liveness(server) == "alive"}
 
 
 def _announcements(base: Path) -> Iterator[tuple[Path, _Announcement]]:
-    for file in sorted(base.glob("servers/*.json")):
+    for file in sorted(base.glob(f"{presence.SERVERS}/*.json")):
         with suppress(OSError, ValueError):
             yield file, msgspec.json.decode(file.read_bytes(), type=_Announcement)

@@ -3,8 +3,8 @@
 import asyncio
 import codecs
 import os
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -37,8 +37,8 @@ class Handlers:
             routes.WORKERS: self._workers,
             routes.DELETE: self._delete,
             routes.MESSAGE: self._message,
-            routes.APPROVE: _as_conflict(self._approve),
-            routes.REJECT: _as_conflict(self._reject),
+            routes.APPROVE: self._approve,
+            routes.REJECT: self._reject,
             routes.CANCEL: self._cancel,
             routes.RECEIPTS: self._receipts,
             routes.OUTPUT: self._output,
@@ -108,13 +108,13 @@ class Handlers:
         return m.Answer()
 
     async def _approve(self, answer: routes.PlanAnswer) -> m.Answer:
-        handle, turn = self._in_turn(answer.wid)
-        handle.approve(turn, answer.approval_id)
+        with self._in_turn(answer.wid) as (handle, turn):
+            handle.approve(turn, answer.approval_id)
         return m.Answer()
 
     async def _reject(self, answer: routes.PlanAnswer) -> m.Answer:
-        handle, turn = self._in_turn(answer.wid)
-        handle.reject(turn, answer.approval_id, answer.feedback)
+        with self._in_turn(answer.wid) as (handle, turn):
+            handle.reject(turn, answer.approval_id, answer.feedback)
         return m.Answer()
 
     async def _cancel(self, worker: routes.OneWorker) -> routes.Cancelled:
@@ -125,11 +125,16 @@ class Handlers:
         await self._host.stop(session, CANCELLED)
         return routes.Cancelled(outcome=session.last_outcome if had_turn else "cancelled", dropped=dropped)
 
-    def _in_turn(self, wid: str) -> tuple[WorkerHandle, str]:
+    @contextmanager
+    def _in_turn(self, wid: str) -> Iterator[tuple[WorkerHandle, str]]:
+        """Gives a worker's handle and its turn's id. To a client, a refusal of the handle's means `busy`."""
         handle = self._host.session(wid).handle
         if not (handle and handle.turn):
             raise Refusal(Code.BUSY, f"{wid} has no turn under way")
-        return handle, handle.turn.request_id
+        try:
+            yield handle, handle.turn.request_id
+        except Refusal as refusal:
+            raise Refusal(Code.BUSY, str(refusal)) from None
 
     async def _receipts(self, target: routes.AnyWorker) -> routes.Receipts:
         return routes.Receipts(receipts=await asyncio.to_thread(read_receipts, self._dispatcher.base.path, target.wid))
@@ -153,17 +158,3 @@ class Handlers:
 def _require_room_in_a_frame(text: str) -> None:
     if len(msgspec.json.encode(text)) > MAX_TEXT_BYTES:
         raise Refusal(Code.TOO_LARGE, f"a turn's text may have {MAX_TEXT_BYTES:,} bytes at most, written as JSON")
-
-
-def _as_conflict(handler: Handler) -> Handler:
-    """Turns the supervisor's refusals into `busy`. To a client, each of them means "not in this state"."""
-
-    async def handle(arguments: Any) -> m.Answer:
-        try:
-            return await handler(arguments)
-        except Refusal as refusal:
-            if refusal.code in (Code.NOT_FOUND, Code.TOO_LARGE):
-                raise
-            raise Refusal(Code.BUSY, str(refusal)) from None
-
-    return handle

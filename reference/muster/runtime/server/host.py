@@ -21,7 +21,7 @@ from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
 from muster.core.registry.text import fold, well_formed
 from muster.core.server.receipts import OPERATOR, wid_in
-from muster.core.server.results import Result
+from muster.core.server.results import TurnResult
 from muster.runtime.background import Background
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.server.folder import ARCHIVED, SESSIONS
@@ -31,9 +31,9 @@ from muster.runtime.server.reports import Reports
 from muster.runtime.server.session import LOG, ProcessSession, Program
 from muster.runtime.supervisor import Supervisor, Timing
 
-CANCELLED = Result("cancelled", "the turn was cancelled")
-DELETED = Result("cancelled", "deleted")
-SHUT_DOWN = Result("cancelled", "the turn was cancelled, as the server was shut down")
+CANCELLED = TurnResult("cancelled", "the turn was cancelled")
+DELETED = TurnResult("cancelled", "deleted")
+SHUT_DOWN = TurnResult("cancelled", "the turn was cancelled, as the server was shut down")
 
 # How many finished sessions stay addressable. The table and the logs remember the rest.
 REMEMBERED = 500
@@ -182,7 +182,7 @@ class ProcessHost:
             session.stop = None
             self._post(session, text)
 
-    async def stop(self, session: ProcessSession, why: Result) -> None:
+    async def stop(self, session: ProcessSession, why: TurnResult) -> None:
         """Drops the session's mail, and returns once its processes are gone and its task has a result."""
         self._begin_to_stop(session, why)
         if session.driver:
@@ -244,7 +244,7 @@ class ProcessHost:
             self._alert(f"{session.wid}: {len(session.mail)} of its queued turns will not run: {reason}")
             session.mail.clear()
 
-    def _begin_to_stop(self, session: ProcessSession, why: Result) -> None:
+    def _begin_to_stop(self, session: ProcessSession, why: TurnResult) -> None:
         session.stop = session.stop or why
         self._drop_mail(session, why.reason)
         if session.runner:
@@ -291,7 +291,7 @@ class ProcessHost:
                 self.by_id[session.id] = session
             self._fill_places()
 
-    async def _run_turn(self, session: ProcessSession, text: str) -> Result:
+    async def _run_turn(self, session: ProcessSession, text: str) -> TurnResult:
         if not session.has_process:
             self._make_room()
         result = await session.run_turn(text)

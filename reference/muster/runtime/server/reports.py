@@ -8,7 +8,7 @@ from pathlib import Path
 
 from muster.core.registry.row import Row
 from muster.core.registry.text import well_formed
-from muster.core.server.results import Result, brief_with_output
+from muster.core.server.results import TurnResult, brief_with_output
 from muster.runtime.engine.reports import write_report
 
 
@@ -16,7 +16,7 @@ from muster.runtime.engine.reports import write_report
 class _Report:
     row: Row
     brief: str
-    result: Result
+    result: TurnResult
     path: Path | None = None
     is_being_written: bool = False
     has_failed: bool = False
@@ -42,7 +42,7 @@ class Reports:
         """Gives the wids whose results exist only in memory."""
         return [wid for wid, report in self._held.items() if not report.is_on_disk]
 
-    async def hold(self, row: Row, brief: str, result: Result) -> None:
+    async def hold(self, row: Row, brief: str, result: TurnResult) -> None:
         """Makes the first try at a report. If that fails, `keep` makes the others."""
         self._held[row.wid] = report = _Report(row, brief, result)
         await self._write(report)

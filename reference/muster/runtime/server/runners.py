@@ -1,21 +1,29 @@
-"""The two ways to run a session's turns: a command that is started for each, or one lasting worker program."""
+"""The two ways to run a session's turns: a command that is started for each, or one lasting worker program.
+
+Both runners have the same members:
+
+- `run_turn` runs one turn. If that is stopped, or loses its process, it returns once the whole tree is gone.
+- `stop` begins to end the tree, with SIGTERM and then SIGKILL. A turn that this cuts short has the result `why`.
+- `kill` sends the tree SIGKILL, and `stopped` returns once a tree that was stopped between turns is gone.
+- `has_process` tells whether there is a process that has not been told to stop, and `can_go_on` whether another turn
+  can be run.
+- `survivors` has the pids that outlived the last process, since we are not allowed to signal them.
+"""
 
 import asyncio
 import json
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
 from muster.core.dispatcher.sessions import Usage
 from muster.core.refusal import Refusal
 from muster.core.server import results
-from muster.core.server.results import Excerpt, Result
+from muster.core.server.results import Excerpt, TurnResult
 from muster.runtime.supervisor import Launch, Outcome, State, Supervisor, View, WorkerHandle
-from muster.runtime.supervisor.pipes import OutputLog, OutputPipe, pipe_holding
+from muster.runtime.supervisor.pipes import OutputLog
 from muster.runtime.supervisor.trees import Command, ProcessTree
 
 # A worker program that is asked to shut down has this long before SIGTERM.
@@ -33,36 +41,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     turn_seconds: float | None
 
 
-class Runner(Protocol):
-    usage: Usage
-
-    @property
-    def has_process(self) -> bool:
-        """Tells whether there is a process that has not been told to stop."""
-
-    @property
-    def can_go_on(self) -> bool:
-        """Tells whether another turn can be run."""
-
-    @property
-    def survivors(self) -> list[int]:
-        """Gives the pids that outlived the last process, since we are not allowed to signal them."""
-
-    async def run_turn(self, text: str, log: OutputLog) -> Result:
-        """Runs one turn. If that is stopped, or loses its process, this returns once the whole tree is gone."""
-
-    def stop(self, why: Result) -> None:
-        """Begins to end the tree, with SIGTERM and then SIGKILL. A turn that this cuts short has the result `why`."""
-
-    def kill(self) -> None:
-        """Sends the tree SIGKILL."""
-
-    async def stopped(self) -> None:
-        """Returns once a tree that was stopped between turns is gone."""
-
-
-def _overtime(seconds: float) -> Result:
-    return Result("failed", f"the turn took over {seconds:g} s")
+def _overtime(seconds: float) -> TurnResult:
+    return TurnResult("failed", f"the turn took over {seconds:g} s")
 
 
 class CommandRunner:
@@ -76,60 +56,47 @@ class CommandRunner:
         self._setup = setup
         self._supervisor = supervisor
         self._tree: ProcessTree | None = None
-        self._stop: Result | None = None
+        self._stop: TurnResult | None = None
 
     @property
     def has_process(self) -> bool:
         return self._tree is not None and self._stop is None
 
-    async def run_turn(self, text: str, log: OutputLog) -> Result:
+    async def run_turn(self, text: str, log: OutputLog) -> TurnResult:
         exact_copy = self._setup.folder / "stdout.log"
         stdout = Excerpt(results.REPLY_BYTES, str(exact_copy))
         stderr = Excerpt(results.STDERR_BYTES, str(self._setup.folder / "output.log"))
-        receivers = [stdout.add, log.write, OutputLog(exact_copy).write], [stderr.add, log.write]
+        command = Command(
+            arguments=self._setup.command,
+            cwd=self._setup.workspace,
+            env=self._setup.env,
+            stdin=text.encode(),
+            stdout=[stdout.add, log.write, OutputLog(exact_copy).write],
+            stderr=[stderr.add, log.write],
+        )
         self._stop = None
         try:
-            tree = await self._run(text, *receivers)
+            tree = await self._run(command)
         except (OSError, ValueError) as error:
-            return Result("failed", f"cannot start {self._setup.command[0]}: {error}")
+            return TurnResult("failed", f"cannot start {self._setup.command[0]}: {error}")
         if tree.error:
-            return Result("failed", f"cannot start {tree.error}")
+            return TurnResult("failed", f"cannot start {tree.error}")
         self.survivors = tree.survivors
         stop = self._stop if tree.was_signalled or tree.returncode is None else None
         return results.command_result(tree.returncode, stop, stdout.text(), stderr.text())
 
-    async def _run(
-        self, text: str, to_stdout: list[Callable[[bytes], None]], to_stderr: list[Callable[[bytes], None]]
-    ) -> ProcessTree:
-        setup, is_gone = self._setup, asyncio.Event()
-        with ExitStack() as until_gone:
-            with ExitStack() as until_started:
-
-                def pipe_to(receivers: list[Callable[[bytes], None]]) -> OutputPipe:
-                    pipe = OutputPipe(*receivers)
-                    until_started.callback(os.close, pipe.writable)
-                    until_gone.callback(pipe.close)
-                    return pipe
-
-                stdout, stderr = pipe_to(to_stdout), pipe_to(to_stderr)
-                command = Command(
-                    arguments=setup.command,
-                    cwd=setup.workspace,
-                    env=setup.env,
-                    stdin=until_started.enter_context(pipe_holding(text.encode())),
-                    stdout=stdout.writable,
-                    stderr=stderr.writable,
-                    held=[stdout.readable, stderr.readable],  # or our death would break its pipes while it cleans up
-                )
-                self._tree = tree = self._supervisor.launcher.start(command, lambda _: None, lambda _: is_gone.set())
-            if seconds := setup.turn_seconds:
+    async def _run(self, command: Command) -> ProcessTree:
+        is_gone = asyncio.Event()
+        self._tree = tree = self._supervisor.launcher.start(command, lambda _: None, lambda _: is_gone.set())
+        with ExitStack() as timers:
+            if seconds := self._setup.turn_seconds:
                 timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(_overtime(seconds)))
-                until_gone.callback(timer.cancel)
+                timers.callback(timer.cancel)
             await is_gone.wait()
         self._tree = None
         return tree
 
-    def stop(self, why: Result) -> None:
+    def stop(self, why: TurnResult) -> None:
         if self._tree:
             self._stop = self._stop or why
             self._tree.end()
@@ -150,7 +117,7 @@ class ProgramRunner:
         self.handle: WorkerHandle | None = None
         self._setup = setup
         self._supervisor = supervisor
-        self._stop: Result | None = None
+        self._stop: TurnResult | None = None
 
     @property
     def has_process(self) -> bool:
@@ -165,7 +132,7 @@ class ProgramRunner:
     def survivors(self) -> list[int]:
         return self.handle.survivors if self.handle else []
 
-    async def run_turn(self, text: str, log: OutputLog) -> Result:
+    async def run_turn(self, text: str, log: OutputLog) -> TurnResult:
         setup = self._setup
         if self.handle is None:
             launch = Launch(setup.command, setup.preset, setup.workspace, setup.env, setup.folder / "process.log")
@@ -177,7 +144,7 @@ class ProgramRunner:
         await self.stopped()
         return results.program_result(outcome, self._stop, self.handle.failure)
 
-    def stop(self, why: Result) -> None:
+    def stop(self, why: TurnResult) -> None:
         if self.handle and self.has_process:
             self._stop = why
             self.handle.stop()

@@ -10,8 +10,8 @@ import msgspec
 
 from muster.core.dispatcher.sessions import Projections, Session, Usage
 from muster.core.registry.row import Row
-from muster.core.server.results import Result
-from muster.runtime.server.runners import CommandRunner, ProgramRunner, Runner, Setup
+from muster.core.server.results import TurnResult
+from muster.runtime.server.runners import CommandRunner, ProgramRunner, Setup
 from muster.runtime.supervisor import Supervisor, WorkerHandle
 from muster.runtime.supervisor.pipes import OutputLog
 
@@ -43,11 +43,11 @@ class ProcessSession:
         self.preset = preset
         self.title = ""
         self.row: Row | None = None
-        self.runner: Runner | None = None
+        self.runner: CommandRunner | ProgramRunner | None = None
         self.brief: str | None = None
         self.reply: str | None = None
         self.mail: deque[str] = deque()
-        self.stop: Result | None = None
+        self.stop: TurnResult | None = None
         self.driver: asyncio.Future[None] | None = None
         self.last_outcome = ""
         self.is_archived = False
@@ -90,7 +90,7 @@ class ProcessSession:
         self.runner = CommandRunner(setup, supervisor) if is_plain_command else ProgramRunner(setup, supervisor)
         self.brief = brief
 
-    async def run_turn(self, text: str) -> Result:
+    async def run_turn(self, text: str) -> TurnResult:
         """Runs one turn and logs it. Whatever goes wrong is a result."""
         assert self.runner
         log = OutputLog(self.folder / LOG)
@@ -98,7 +98,7 @@ class ProcessSession:
         try:
             result = self.stop or await self.runner.run_turn(text, log)
         except Exception as error:
-            result = Result("lost", f"the server could not run the turn: {error!r}")
+            result = TurnResult("lost", f"the server could not run the turn: {error!r}")
         reply = result.output if self.handle else ""  # a command's was logged as it was printed
         log.note(f"\n[turn {result.kind}] {result.reason or reply}".removesuffix(" ") + "\n")
         self.last_outcome = result.kind

@@ -2,8 +2,7 @@
 
 from muster.core.supervisor.handle import State, Timing
 from muster.core.supervisor.turns import Outcome, Turn
-from muster.runtime.supervisor.child import Launch
-from muster.runtime.supervisor.handle import WorkerHandle
+from muster.runtime.supervisor.handle import Launch, WorkerHandle
 from muster.runtime.supervisor.supervisor import Supervisor
 from muster.runtime.supervisor.view import View
 

@@ -5,26 +5,40 @@ Nothing here awaits between an event and its effects, so causes that arrive toge
 
 import asyncio
 import secrets
-import socket
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from muster.core.connection import Connection
 from muster.core.frames.envelope import Approval
 from muster.core.refusal import Refusal
 from muster.core.supervisor import effects, views
 from muster.core.supervisor.handle import Handle, State, Timing
+from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE
 from muster.core.supervisor.turns import Outcome, Turn
-from muster.runtime.supervisor.child import Launch, start_child
+from muster.runtime.supervisor.channel import Channel
 from muster.runtime.supervisor.clock import Clock, Timer
-from muster.runtime.supervisor.sockets import Channel, listening
-from muster.runtime.supervisor.trees import Launcher, ProcessTree
+from muster.runtime.supervisor.listener import private_listener
+from muster.runtime.supervisor.pipes import OutputLog
+from muster.runtime.supervisor.trees import Command, Launcher, ProcessTree
 from muster.runtime.supervisor.view import View
 
 T = TypeVar("T")
+
+
+class Launch(Struct, frozen=True):
+    """How to start a worker. `env` is added to ours. What it prints is appended to `log`, or goes to our stderr."""
+
+    command: Sequence[str]
+    trust: Any = None
+    cwd: str | Path | None = None
+    env: Mapping[str, str] = {}
+    log: str | Path | None = None
 
 
 class WorkerHandle:
@@ -147,9 +161,16 @@ class WorkerHandle:
         """Starts the process. Only the supervisor calls this, and only once."""
         with self._event():
             try:
-                path = self._listener.enter_context(listening(folder, self._accept))
-                record = self._handle.startup_record(path, launch.trust)
-                self._tree = start_child(launcher, launch, record, self._notice_exit, self._notice_gone)
+                path = self._listener.enter_context(private_listener(folder, self._accept))
+                command = Command(
+                    arguments=launch.command,
+                    cwd=launch.cwd,
+                    env=launch.env,
+                    inherited={DESCRIPTOR_VARIABLE: self._handle.startup_record(path, launch.trust)},
+                    stdout=[OutputLog.create(launch.log).write] if launch.log else [],
+                    sees_our_death=True,
+                )
+                self._tree = launcher.start(command, self._notice_exit, self._notice_gone)
             except (OSError, ValueError, Refusal) as error:
                 self._notice_gone(str(error))
 
@@ -166,9 +187,9 @@ class WorkerHandle:
             self._handle.reap(now)
         self._on_final()
 
-    def _accept(self, accepted: socket.socket) -> None:
+    def _accept(self, descriptor: int) -> None:
         peer = self._handle.accept()
-        self._channels[peer] = Channel(accepted, partial(self._receive, peer))
+        self._channels[peer] = Channel(descriptor, partial(self._receive, peer))
 
     def _receive(self, peer: Connection, chunk: bytes) -> None:
         with self._event() as now:

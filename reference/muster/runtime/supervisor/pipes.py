@@ -1,17 +1,15 @@
 """Pipes to and from child processes, which never block the event loop."""
 
-import asyncio
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
+from typing import Self
+
+from muster.runtime.supervisor.channel import Channel, Receiver
 
 MAX_LOG_BYTES = 32 << 20
-
-CHUNK = 1 << 16
-# This is more than a pipe or socket holds. Without a bound, a process that we may not signal could feed us for ever.
-DRAIN_CHUNKS = 256
 
 
 @contextmanager
@@ -35,35 +33,19 @@ def _write_and_close(descriptor: int, data: bytes) -> None:
         pipe.write(data)
 
 
-class OutputPipe:
-    """Passes on to each receiver whatever a child writes to `writable`, which is the caller's to close."""
+@contextmanager
+def pipe_to(receivers: Sequence[Receiver]) -> Iterator[tuple[int, int]]:
+    """Gives both ends of a pipe, and passes on all that is written to it. The writing end is the caller's to close."""
 
-    def __init__(self, *receivers: Callable[[bytes], None]) -> None:
-        self.readable, self.writable = os.pipe()
-        self._receivers = receivers
-        self._loop = asyncio.get_running_loop()
-        os.set_blocking(self.readable, False)
-        self._loop.add_reader(self.readable, self._read)
-
-    def close(self) -> None:
-        """Passes on what is still in the pipe, and closes it."""
-        for _ in range(DRAIN_CHUNKS):
-            if not self._read():
-                break
-        self._loop.remove_reader(self.readable)
-        os.close(self.readable)
-
-    def _read(self) -> bool:
-        try:
-            chunk = os.read(self.readable, CHUNK)
-        except BlockingIOError:
-            return False
+    def pass_on(chunk: bytes) -> None:
         if chunk:
-            for receive in self._receivers:
+            for receive in receivers:
                 receive(chunk)
-        else:
-            self._loop.remove_reader(self.readable)
-        return bool(chunk)
+
+    readable, writable = os.pipe()
+    with closing(Channel(readable, pass_on)) as channel:
+        yield readable, writable
+        channel.drain()
 
 
 class OutputLog:
@@ -73,9 +55,12 @@ class OutputLog:
         self._path = os.path.abspath(path)
         self._room = MAX_LOG_BYTES
 
-    def create(self) -> None:
-        """Makes the file if it is missing, and raises `OSError` if it cannot be written."""
-        self._append(b"")
+    @classmethod
+    def create(cls, path: str | Path) -> Self:
+        """Makes the file at once if it is missing, and raises `OSError` if it cannot be written."""
+        log = cls(path)
+        log._append(b"")
+        return log
 
     def write(self, output: bytes) -> None:
         if self._room > 0:

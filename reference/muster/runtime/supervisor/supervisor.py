@@ -6,9 +6,8 @@ from typing import Self
 
 from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.handle import Timing
-from muster.runtime.supervisor.child import Launch
 from muster.runtime.supervisor.clock import Clock, RunningClock
-from muster.runtime.supervisor.handle import WorkerHandle
+from muster.runtime.supervisor.handle import Launch, WorkerHandle
 from muster.runtime.supervisor.trees import Launcher
 
 

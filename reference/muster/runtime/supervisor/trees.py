@@ -13,31 +13,32 @@ from threading import Thread
 
 from msgspec import Struct
 
-from muster.runtime.supervisor.pipes import pipe_holding
+from muster.runtime.supervisor.channel import Channel, Receiver
+from muster.runtime.supervisor.pipes import pipe_holding, pipe_to
 
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _IDLE_SECONDS = 1
+_OUR_STDERR = 2
 
 OnExit = Callable[[int | None], None]  # is given the root's return code
 OnGone = Callable[[str | None], None]  # is given the reason why the command did not start, if it did not
 
 
 class Command(Struct, frozen=True, kw_only=True):
-    """Says what to start, and with which descriptors. Those stay the caller's to close.
+    """Says what to start, from a list of arguments and never through a shell (SUP-5).
 
-    `env` is added to ours. The command also inherits each descriptor in `inherited`, and finds its number in the
-    variable of that name. Those in `held` are only kept open until the tree is gone, even if this process dies.
-    `sees_our_death` says that the command will exit by itself then, and is to be left a moment for that.
+    `env` is added to ours. With no receivers, `stdout` goes to our stderr, and `stderr` goes where `stdout` does. The
+    command can read each item of `inherited` from a descriptor, whose number is in the variable of that name (SUP-6).
+    `sees_our_death` says that the command exits by itself when we die (SUP-32), and is to be left a moment for that.
     """
 
     arguments: Sequence[str]
     cwd: str | Path | None
     env: Mapping[str, str]
-    stdin: int
-    stdout: int
-    stderr: int
-    inherited: Mapping[str, int] = {}
-    held: Sequence[int] = ()
+    stdin: bytes | None = None
+    stdout: Sequence[Receiver] = ()
+    stderr: Sequence[Receiver] = ()
+    inherited: Mapping[str, bytes] = {}
     sees_our_death: bool = False
 
 
@@ -49,42 +50,30 @@ class ProcessTree:
     signalled the root before it exited, and `survivors` has the pids that we were not allowed to signal.
     """
 
-    def __init__(self, control: socket.socket, on_exit: OnExit, on_gone: OnGone) -> None:
+    def __init__(self, control: int, on_exit: OnExit, on_gone: OnGone) -> None:
         self.pid: int | None = None
         self.returncode: int | None = None
         self.error: str | None = None
         self.was_signalled = False
         self.survivors: list[int] = []
-        self._control = control
+        self._control = Channel(control, self._receive)
         self._on_exit = on_exit
         self._on_gone = on_gone
         self._unread = b""
-        control.setblocking(False)
-        asyncio.get_running_loop().add_reader(control, self._read)
 
     def terminate(self) -> None:
         """Sends every process SIGTERM."""
-        self._command(b"T")
+        self._control.send(b"T")
 
     def kill(self) -> None:
         """Sends every process SIGKILL."""
-        self._command(b"K")
+        self._control.send(b"K")
 
     def end(self) -> None:
         """Sends every process SIGTERM, and after the grace period SIGKILL."""
-        self._command(b"E")
+        self._control.send(b"E")
 
-    def _command(self, command: bytes) -> None:
-        with suppress(OSError):  # the tree is gone already
-            self._control.send(command)
-
-    def _read(self) -> None:
-        try:
-            chunk = self._control.recv(1 << 16)
-        except BlockingIOError:
-            return
-        except OSError:
-            chunk = b""
+    def _receive(self, chunk: bytes) -> None:
         *lines, self._unread = (self._unread + chunk).split(b"\n")
         for news in map(json.loads, lines):
             self.pid = news.get("pid", self.pid)
@@ -94,7 +83,6 @@ class ProcessTree:
                 self.returncode, self.was_signalled = news["returncode"], news["was_signalled"]
                 self._on_exit(self.returncode)
         if not chunk:
-            asyncio.get_running_loop().remove_reader(self._control)
             self._control.close()
             self._on_gone(self.error)
 
@@ -125,24 +113,25 @@ class Launcher:
             "sees_our_death": command.sees_our_death,
             "grace_seconds": self._grace_seconds,
         }
-        descriptors = [command.stdin, command.stdout, command.stderr, *command.inherited.values(), *command.held]
-        ours, theirs = socket.socketpair()
-        with ExitStack() as on_failure, theirs:
-            on_failure.enter_context(ours)
-            with pipe_holding(json.dumps(order).encode()) as order_pipe:
-                self._request([theirs.fileno(), order_pipe, *descriptors, *self.held])
-            on_failure.pop_all()
+        with ExitStack() as until_gone, ExitStack() as until_started:
+            ours, theirs = socket.socketpair()
+            until_gone.enter_context(ours)
+            until_started.enter_context(theirs)
+            order_pipe = until_started.enter_context(pipe_holding(json.dumps(order).encode()))
+            self._request([theirs.fileno(), order_pipe, *_open_streams(command, until_started, until_gone), *self.held])
+            outputs = until_gone.pop_all()
         self._live_trees += 1
         if self._idle_timer:
             self._idle_timer.cancel()
 
-        def count_and_tell(error: str | None) -> None:
+        def close_and_tell(error: str | None) -> None:
+            outputs.close()
             self._live_trees -= 1
             if not self._live_trees:
                 self._idle_timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.close)
             on_gone(error)
 
-        return ProcessTree(ours, on_exit, count_and_tell)
+        return ProcessTree(ours.detach(), on_exit, close_and_tell)
 
     def close(self) -> None:
         """Lets the helper exit once its keepers have. A later `start` gets a new one."""
@@ -168,3 +157,27 @@ class Launcher:
             )
         Thread(target=helper.wait, daemon=True).start()
         socket.send_fds(ours, [b"+"], descriptors)
+
+
+def _open_streams(command: Command, until_started: ExitStack, until_gone: ExitStack) -> list[int]:
+    """Gives the command's stdin, stdout, stderr and inherited descriptors, and then our ends of its output's pipes.
+
+    The keeper holds the last too, or our death would break the command's pipes while it cleans up.
+    """
+    our_ends = []
+
+    def output_to(receivers: Sequence[Receiver]) -> int:
+        readable, writable = until_gone.enter_context(pipe_to(receivers))
+        until_started.callback(os.close, writable)
+        our_ends.append(readable)
+        return writable
+
+    if command.stdin is None:
+        stdin = os.open(os.devnull, os.O_RDONLY)
+        until_started.callback(os.close, stdin)
+    else:
+        stdin = until_started.enter_context(pipe_holding(command.stdin))
+    stdout = output_to(command.stdout) if command.stdout else _OUR_STDERR
+    stderr = output_to(command.stderr) if command.stderr else stdout
+    inherited = [until_started.enter_context(pipe_holding(data)) for data in command.inherited.values()]
+    return [stdin, stdout, stderr, *inherited, *our_ends]

@@ -6,11 +6,20 @@ from muster.core.supervisor.views import DEFAULT_SIZE
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import Action, Model, variable
 from muster_conformance.profiles.supervisor import messages as m
-from muster_conformance.profiles.supervisor.steps import CheckProcess, CheckView, Launch, OpenSupervisor, Until
+from muster_conformance.profiles.supervisor.steps import (
+    Adopt,
+    CheckProcess,
+    CheckView,
+    Cue,
+    Launch,
+    OpenSupervisor,
+    Until,
+)
 from muster_conformance.steps.processes import Kill
 
 _WORDS = ["one", "再想想", "🎉"]
 _TURN, _APPROVAL = variable("request_id"), variable("approval_id")
+_ENDED = {"status": {"$not": "alive"}}
 _EITHER_CODE = ["stale", "wrong-state"]
 
 
@@ -28,10 +37,14 @@ class Conversations(Model):
         self.do(OpenSupervisor())
         self.do(Launch(agent=True, trust=self._trust), "SUP-4")
         self.act(draw, 3, 8)
+        if self.has("envelope") and draw.chance(0.2):  # no helper of the port's can end an agent that the suite starts
+            self.do(Adopt(worker="W2"), "SUP-33", needs=["envelope"])
+            self.do(Cue(worker="W2", act="close"))
+            self.do(CheckProcess(worker="W2", soon=True, expect=_ENDED), "SUP-32")
         if draw.chance(0.3):
             self._begin_turn("wait")
             self.do(Kill())
-            self.do(CheckProcess(soon=True, expect={"status": {"$not": "alive"}}), "SUP-32")
+            self.do(CheckProcess(soon=True, expect=_ENDED), "SUP-32")
         else:
             self.ask(m.Shutdown(), "SUP-24")
             self.ask(m.Status(), "SUP-24", expect={"state": "STOPPED"})

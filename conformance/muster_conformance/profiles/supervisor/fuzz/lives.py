@@ -4,6 +4,7 @@ The model holds no rule of its own. It expects the port to refuse what the handl
 to signal when it signals, and to be in its state.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -38,7 +39,11 @@ class Lives(Model):
     def run(self, draw: Draw) -> None:
         self._workers = self._now = 0
         self.do(steps.OpenSupervisor(manual=True, times=dict(_TIMES)))
-        self.launch(draw)
+        for _ in range(2 if draw.chance(0.1) else 1):  # a worker's process is most of an example's cost
+            self._live(draw.part())
+
+    def _live(self, draw: Draw) -> None:
+        self._launch()
         self.act(draw, 8, 28)
         if self._handle.state == State.STARTING:
             self.get_ready(draw)
@@ -59,20 +64,19 @@ class Lives(Model):
             self.event: 1.5,
             self.heartbeat: 0.5,
             self.shut_down: 1 if handle.state == State.STOPPING else 0.25,
-            self.fork: 0 if self._has_tool else 0.2,
+            self.fork: 0 if self._tool_rule else 0.3,
             self.run_too_long: 0.1,
         }
         return {
-            self.launch: 1 if handle.is_final else 0,
             self.get_ready: 4 if is_starting else 0,
             self.stranger: 2 if is_starting else 0,
-            self.tick: 0 if handle.is_final else 1.2,
+            self.tick: 0 if handle.is_final else 0.9,
             **{action: 0 if is_starting or handle.is_final else weight for action, weight in once_ready.items()},
         }
 
     # The start
 
-    def launch(self, draw: Draw) -> None:
+    def _launch(self) -> None:
         self._workers += 1
         self._name = name = f"W{self._workers}"
         self._token = variable(f"{name}.token")
@@ -84,7 +88,7 @@ class Lives(Model):
         self._signals: list[str] = []
         self._turns: list[Turn] = []
         self._approvals = 0
-        self._has_tool = False
+        self._tool_rule = ""  # the requirement that ends the worker's tool, once it has one
         self.do(steps.Launch(worker=name, to="STARTING", trust=name), "SUP-4")
         self.do(Cue(worker=name, act="ignore_term"))
         self.ask(m.Watch(worker=name, view=name))
@@ -166,8 +170,9 @@ class Lives(Model):
             self.do(Await(request="cancel"), "SUP-16")
 
     def fork(self, draw: Draw) -> None:
-        self._has_tool = True
-        self.do(Cue(worker=self._name, act="fork"))
+        is_daemon = draw.chance() and sys.platform == "linux"  # other systems may offer no way to find one
+        self._tool_rule = "SUP-38" if is_daemon else "SUP-26"
+        self.do(Cue(worker=self._name, act="daemon" if is_daemon else "fork"))
 
     def tick(self, draw: Draw) -> None:
         self._advance(draw.weighted({1: 3, 2: 3, 3: 3, 5: 1, 7: 1}))
@@ -327,10 +332,9 @@ class Lives(Model):
         else:
             self.ask(m.Status(worker=self._name), "SUP-25", expect={"reason": None})
         self._examine("SUP-27", status="gone", socket_exists=False)
-        if self._has_tool:
-            self.do(
-                CheckProcess(worker=f"{self._name}.tool", soon=True, expect={"status": {"$not": "alive"}}), "SUP-26"
-            )
+        if self._tool_rule:
+            tool = f"{self._name}.tool"
+            self.do(CheckProcess(worker=tool, soon=True, expect={"status": {"$not": "alive"}}), self._tool_rule)
         shown = [{"data": event.data} for event in self._view.take()]
         self.ask(m.Read(view=self._name), "SUP-28", expect={"events": shown})
 
