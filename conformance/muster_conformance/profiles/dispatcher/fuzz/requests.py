@@ -87,12 +87,14 @@ class Requests(DispatcherModel):
 
     def _send(self, draw: Draw, wid: str) -> None:
         good = draw.pick(_REQUESTS)
-        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"} | _odd(draw, _HEADERS)
+        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"}
+        if draw.chance(0.7):
+            headers |= _odd(draw, _HEADERS)
         body = good.body
         if good is _SPAWN:
             body = {"wid": wid, "brief": "Count."} | _odd(draw, _ARGUMENTS)
         rule = self._broken_rule(good, headers, body)
-        if body and good is _SPAWN and draw.chance():
+        if body and good is _SPAWN and draw.chance(0.35):
             path = draw.pick(list(_BRIEF_FILES))
             body |= {"brief": " ", "briefFile": f"${{dir}}/{path}"}
             rule = rule or (None if _BRIEF_FILES[path] else "DSP-49")
