@@ -56,7 +56,7 @@ class Search:
             f"{profile}/fuzz/{model.__name__.lower()}": model
             for profile in chosen
             if (module := profiles.load(profile, "fuzz"))
-            for model in _models(module, self._setting)
+            for model in module.MODELS
             if all(map(self._setting.has, model.needs))
         }
 
@@ -137,12 +137,3 @@ class Search:
                 del case.program
                 return Trial(name, True, Finding(choices, case, result, cause, isinstance(ending, AdapterHung)))
         return Trial(name, is_judged=True)
-
-
-def _models(module: object, setting: Setting) -> list[type[Model]]:
-    # Goes, with drafts.py, drawing.py, choices.py and targets.py, once every profile has MODELS.
-    if hasattr(module, "MODELS"):
-        return list(module.MODELS)
-    from muster_conformance.fuzz.targets import models_of
-
-    return models_of(module, setting)
