@@ -7,6 +7,7 @@ import queue
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing, contextmanager
 
 import psutil
@@ -148,7 +149,11 @@ os.mkdir('x'); os.mkdir('y')
 """
     with gated(folder, script, of_kind("mkdir")) as (gate, process, next_call):
         held, _ = next_call()
+        first_arrival = held.id
         process.send_signal(signal.SIGUSR1)
+        while is_old_kernel and held.id == first_arrival:
+            assert process.poll() is None
+            time.sleep(0.001)
         gate.allow(held)
         assert next_call()[1] == ["y"]
     assert os.listdir(folder) == ["x"]

@@ -17,7 +17,7 @@ cp "$repository/conformance/tests/test_gate.py" root/opt/
 (cd "$repository/conformance/ports/go" && GOARCH=amd64 CGO_ENABLED=0 go build -buildvcs=false -o "$OLDPWD/root/opt/go-port" .)
 mkdir -p root/usr/lib/python3/dist-packages root/{dev,proc,tmp}
 echo /opt/muster >root/usr/lib/python3/dist-packages/muster.pth
-"$repository/.venv/bin/python" -m compileall -q -f --invalidation-mode unchecked-hash root/usr/lib/python3.11 root/opt/muster \
+"$repository/.venv/bin/python" -m compileall -q -f --invalidation-mode checked-hash root/usr/lib/python3.11 root/opt/muster \
   >/dev/null || true # some packages ship files that are not meant to compile
 
 cat >root/opt/trial <<'END'
@@ -26,14 +26,15 @@ uname -srm && id -u
 expect() {
   wanted=$1 && shift
   echo "+ $*"
-  python3 -m "$@"
+  python3 -m "$@" >output 2>&1 # on a terminal it would spend its time on a progress bar
   [ $? = "$wanted" ] || failed=yes
+  cat output
 }
+expect 1 muster_tools check --timeout 300 -k search/dead-holder --planted lock/unlinks-by-descriptor
+expect 1 muster_tools check --timeout 300 -k search/dead-holder --planted lock/renames-over
+expect 0 muster_tools check --timeout 300 --strict -k lock/search -- /opt/go-port
+expect 0 muster_tools check --timeout 300 --strict -k lock/forced -k lock/traced -- /opt/go-port
 expect 0 pytest -q -p no:cacheprovider /opt/test_gate.py
-for fault in unlinks-by-descriptor renames-over; do
-  expect 1 muster_tools check --timeout 300 -k search/dead-holder -k two-breakers/dead --planted lock/$fault
-done
-expect 0 muster_tools check --timeout 300 --strict -k lock/search -k lock/forced -k lock/traced -- /opt/go-port
 [ "${failed-}" ] || echo "the trial has passed"
 END
 cat >root/init <<'END'

@@ -96,6 +96,8 @@ def locate(call: Call, writer: str, folder: Folder, locator: Locator) -> Action 
 
 
 def _opening(flags: int) -> Verb:
+    if flags & os.O_PATH:  # as `mv` asks whether its target is a folder
+        return "stat"
     if flags & os.O_CREAT and flags & os.O_EXCL:
         return "create-new"
     if flags & os.O_TRUNC:

@@ -5,6 +5,7 @@ faithfully, with real kills and real pauses. If it does not survive that, the su
 scenario is searched again without them.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from itertools import takewhile
 from typing import Self
@@ -35,7 +36,7 @@ class Search:
         self.crew = Crew(ports, timeout, launcher)
         self.starts = Starts(self.crew)
         self._recovers_in_time: bool | None = None
-        self._conflicts: dict[Scenario, Conflicts] = {}
+        self._conflicts: defaultdict[Scenario, Conflicts] = defaultdict(Conflicts)
 
     def __enter__(self) -> Self:
         return self
@@ -97,8 +98,7 @@ class Search:
         self, searched: Searched, bound: int, rules: Collection[str], may_go_on: Callable[[Searched], bool]
     ) -> Finding | None:
         """A violation that is not yet harm is kept while the search looks a little further for the harm."""
-        conflicts = self._conflicts.setdefault(searched.scenario, Conflicts())
-        orders, version = Orders(bound), conflicts.version
+        orders, known = Orders(bound), self._knowledge(searched.scenario)
         omen: Finding | None = None
         limit = None
         while branch := orders.take():
@@ -111,8 +111,8 @@ class Search:
                 return finding
             if finding and not omen:
                 omen, limit = finding, searched.schedules + _LOOK_FOR_HARM
-            if conflicts.version != version:
-                orders, version, searched.unrepeatable = Orders(bound), conflicts.version, 0
+            if self._knowledge(searched.scenario) != known:
+                orders, known, searched.unrepeatable = Orders(bound), self._knowledge(searched.scenario), 0
             elif played.key == branch.key:
                 orders.add(branch, played.choices)
             else:
@@ -120,28 +120,25 @@ class Search:
         searched.preemptions = bound
         return omen
 
+    def _knowledge(self, scenario: Scenario) -> int:
+        """Grows with each conflict and round of polling that is learnt. Either moves the places where writers stop."""
+        return self._conflicts[scenario].version + sum(map(len, self.crew.polls.values()))
+
     def _play_branch(self, searched: Searched, branch: Branch, may_preempt: bool) -> Played:
         """A port that does not repeat itself, as one whose threads race, gets a few tries to reach the branch."""
-        conflicts = self._conflicts[searched.scenario]
-        version, tries = conflicts.version, 0
-        while True:
-            polls = sum(map(len, self.crew.polls.values()))
+        known = self._knowledge(searched.scenario)
+        for _ in range(_TRIES):
             played = self._play(searched.scenario, branch.schedule, self.crew.is_faithful, may_preempt)
-            if conflicts.version != version:
+            has_learnt = self._knowledge(searched.scenario) != known
+            if played.key == branch.key or has_learnt or any(violations(played.history)):
                 break
-            # A run that has proved a round of polling has more calls than any later run will, so it does not count.
-            if polls == sum(map(len, self.crew.polls.values())):
-                tries += 1
-                if played.key == branch.key or tries == _TRIES or any(violations(played.history)):
-                    break
         searched.schedules += 1
         return played
 
     def _play(
         self, scenario: Scenario, schedule: Schedule, is_faithful: bool, may_preempt: bool = False, patience: float = 0
     ) -> Played:
-        conflicts = self._conflicts.setdefault(scenario, Conflicts())
-        with self.starts.execution(scenario, conflicts, is_faithful) as execution:
+        with self.starts.execution(scenario, self._conflicts[scenario], is_faithful) as execution:
             return Director(execution, may_preempt, patience).play(schedule)
 
     def _shrunk(self, finding: Finding, rules: Collection[str]) -> Finding:

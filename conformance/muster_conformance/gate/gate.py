@@ -5,7 +5,8 @@ that `serving` starts. The kernel does not say when a call that was let through 
 shows that, and `is_in_call` tells it otherwise.
 
 Before Linux 5.19 a signal interrupts a waiting call, which then arrives a second time. The gate hides that: the owner
-sees one call, and its answer goes to the second arrival.
+sees one call, and its answer goes to the second arrival. Only if the signal and the answer come at the same instant
+is the call seen twice.
 """
 
 import errno
