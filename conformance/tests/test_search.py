@@ -217,6 +217,13 @@ def test_a_writer_that_looks_three_times_is_not_taken_for_one_that_polls():
 
 
 @real
+def test_a_search_in_which_no_writer_gets_past_the_lock_is_no_evidence():
+    with small("mkdir") as whole:
+        found = whole.search(Scenario(start="dead-holder"), 1, ["LCK-10"], lambda _: True)
+    assert (found.finding, "in no order did one" in found.gap) == (None, True)
+
+
+@real
 def test_a_writer_that_waits_out_of_sight_is_not_judged():
     with small("socket") as whole:
         whole.starts.alone("port")

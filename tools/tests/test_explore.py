@@ -1,6 +1,7 @@
 """`muster explore`, as the author of a script or a port uses it."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the gate needs 
 ROW = r'printf "%s\t2026-03-01_12:00:00Z\tRUNNING\t\n" {wid}'
 APPEND = f"{ROW} >> {{table}}"
 SLOW = "--timeout=30"
+FIRST_ROUND = "--shard=1000/1000"  # no later task falls to this shard
 
 
 @pytest.fixture
@@ -71,10 +73,20 @@ def test_a_ports_finding_is_a_fixture_that_fails_until_the_port_is_mended(explor
 @pytest.mark.ports
 @pytest.mark.needs("node", "go")
 def test_three_languages_are_safe_together(explore, node_adapter, go_adapter):
-    finished, _, partners = explore("--shard=1/8", "--with", shlex.join(node_adapter), "--", *go_adapter)
+    finished, _, partners = explore(FIRST_ROUND, "--with", shlex.join(node_adapter), "--", *go_adapter)
     answers = {name: partner["safe"] for name, partner in partners.items()}
     assert answers == dict.fromkeys(["itself", "the reference", "muster-node"], "yes"), finished.stdout
     assert finished.returncode == 0
+
+
+@pytest.mark.skipif(not os.environ.get("MUSTER_SOAK"), reason="it takes half an hour; set MUSTER_SOAK=1")
+@pytest.mark.needs("node", "go")
+@pytest.mark.parametrize("run", range(20))
+def test_muster_row_add_is_safe_beside_every_port_on_every_run(explore, node_adapter, go_adapter, run):
+    add = f"{shlex.quote(sys.executable)} -m muster_tools row add {{table}} {{wid}}"
+    others = "--with", shlex.join(node_adapter), "--with", shlex.join(go_adapter)
+    finished, _, partners = explore(FIRST_ROUND, "--add", add, *others)
+    assert [partner["safe"] for partner in partners.values()] == ["yes"] * 4, finished.stdout
 
 
 def test_too_little_time_is_no_yes(explore):

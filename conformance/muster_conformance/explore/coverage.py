@@ -35,13 +35,15 @@ class Searched(msgspec.Struct):
     """Every order with up to `preemptions` was played, which is -1 until those with none have been.
 
     The exceptions are the `unrepeatable` ones, in which a writer did not do again what it had done before, and all that
-    branch from those. A `gap` is a reason for which this search cannot support a verdict.
+    branch from those. It `has_change` if a writer got as far as an acknowledged change in any order. A `gap` is a
+    reason for which this search cannot support a verdict.
     """
 
     scenario: Scenario
     preemptions: int = -1
     schedules: int = 0
     unrepeatable: int = 0
+    has_change: bool = False
     finding: Finding | None = None
     gap: str | None = None
 

@@ -22,13 +22,15 @@ _PAUSE_SECONDS = 0.25
 class Played(msgspec.Struct):
     """`schedule` is complete: it has the turns that were given, and those that followed them.
 
-    `key` stands for the state to which the last of the given turns led.
+    `key` stands for the state to which the last of the given turns led. `has_change` says whether a writer had its
+    change acknowledged before the run was wound up.
     """
 
     history: History
     schedule: Schedule
     key: int | None
     choices: list[Choice]
+    has_change: bool
 
 
 class Director:
@@ -58,9 +60,9 @@ class Director:
         while actor := self._next_to_move():
             self._note_choice(actor)
             self._move(actor)
-        whole = self._turns + self._closing_turn()
+        whole, has_change = self._turns + self._closing_turn(), self._has_change()
         self._wind_up()
-        return Played(run.history, whole, self._key, self._choices)
+        return Played(run.history, whole, self._key, self._choices, has_change)
 
     def run_until_saving(self, actor: Actor) -> None:
         """A writer that is about to change the table has its lock, whatever form that takes."""
@@ -203,7 +205,9 @@ class Director:
         return True
 
     def _may_be_obstructed(self) -> bool:
-        run = self._run
-        if not any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in run.history.events):
-            return True
-        return any(file.id.maker != EARLIER and name != TABLE for name, file in run.folder.files.items())
+        left = [name for name, file in self._run.folder.files.items() if file.id.maker != EARLIER and name != TABLE]
+        return bool(left) or not self._has_change()
+
+    def _has_change(self) -> bool:
+        events = self._run.history.events
+        return any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in events)

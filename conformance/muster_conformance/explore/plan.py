@@ -57,7 +57,7 @@ def _usual(partner: Role, abilities: Abilities) -> Iterator[tuple[Scenario, int]
     for writers, start in _with_each_start(pairs):
         yield Scenario(writers, start), 1
         yield Scenario(writers, start, trouble="kill"), 0
-        if abilities.has_settings and start in ("live-lock", "dead-holder"):
+        if abilities.has_settings and start == "live-lock":
             yield Scenario(writers, start, waits=False), 1
     for writers, start in _with_each_start(pairs):
         yield Scenario(writers, start, trouble="error"), 0

@@ -64,6 +64,8 @@ class Search:
             elif searched.finding is None:
                 self.crew.is_faithful = True
                 return self.search(scenario, bound, rules, may_go_on)
+        elif searched.schedules and not searched.has_change:
+            searched.gap = f"a writer has to make its change from the start {scenario.start}, and in no order did one"
         elif searched.unrepeatable > _UNREPEATABLE_SHARE * searched.schedules:
             searched.gap = "the port has to make the same calls whenever it sees the same, or orders cannot be searched"
         return searched
@@ -133,6 +135,7 @@ class Search:
             if played.key == branch.key or has_learnt or any(violations(played.history)):
                 break
         searched.schedules += 1
+        searched.has_change |= played.has_change
         return played
 
     def _play(
