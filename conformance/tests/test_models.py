@@ -14,7 +14,7 @@ from muster_conformance.steps import parse_step
 from muster_tools.adapter.declared import DECLARED
 
 NAMES = [name for declared in DECLARED.values() for kind in declared.values() for name in kind]
-MODELS = [model for name in profiles.NAMES for model in getattr(profiles.load(name, "fuzz"), "MODELS", [])]
+MODELS = [model for name in profiles.NAMES for model in profiles.load(name, "fuzz").MODELS]
 
 
 def write(kind, source, names):

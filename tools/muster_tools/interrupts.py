@@ -20,7 +20,7 @@ def unwind_on_signals() -> None:
             raise KeyboardInterrupt
 
     def repeat_if_lost(lost: "sys.UnraisableHookArgs") -> None:
-        # Python drops what is raised in a finalizer or a collector's callback, and Hypothesis runs many.
+        # Python drops what is raised in a finalizer or a collector's callback.
         nonlocal deaf_until
         if lost.exc_type is KeyboardInterrupt:
             deaf_until = 0
