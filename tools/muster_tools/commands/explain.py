@@ -114,12 +114,11 @@ def _explain_rows(
     base: BaseFolder, shared: Evidence, rows: list[Row], owner: Callable[[Row], Owner]
 ) -> Iterator[Explanation]:
     def judgements(shared: Evidence) -> dict[str, RowJudgement]:
-        survey = run(shared.survey(rows, owner), base.carry_out)
+        survey = run(shared.survey(owner, only=rows), base.carry_out)
         found = {judgement.row.wid: judgement for judgement in survey.judgements}
         for wid, judgement in found.items():
-            if judgement.rule.name == "no-brief" and judgement.row.get(
-                "driven"
-            ):  # an engine keeps its briefs in memory
+            # An engine keeps its briefs in memory.
+            if judgement.rule.name == "no-brief" and judgement.row.get("driven"):
                 found[wid] = shared.judge(judgement.row, "own", NOTHING)
         return found
 

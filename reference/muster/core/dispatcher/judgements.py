@@ -3,7 +3,7 @@
 A RUNNING row goes to spec/tables/verdict.toml, as an engine's does, and a PROVISIONING row to reconcile.toml.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property
 from typing import NamedTuple
@@ -60,14 +60,15 @@ class Evidence:
         self.table, self.sessions, self.watch, self.now, self.zone = table, sessions, watch, now, zone
 
     def survey(
-        self, rows: Iterable[Row], owner_of: Callable[[Row], verdicts.Owner], pending: Sequence[Row] = ()
+        self, owner_of: Callable[[Row], verdicts.Owner], pending: Sequence[Row] = (), only: Sequence[Row] = ()
     ) -> Operation[Survey]:
-        """Judges the unfinished `rows` that are own or a dead owner's, unless their wid has several (DSP-22).
+        """Judges the unfinished rows that are own or a dead owner's, unless their wid has several (DSP-22).
 
         The `pending` rows are terminal. Their receipts need their deliverables, which the same listing gives.
+        `only` narrows the survey to some of the table's rows.
         """
         repeated = self.table.repeated_wids
-        unfinished = [row for row in rows if row.status in _UNFINISHED]
+        unfinished = [row for row in only or self.table.rows if row.status in _UNFINISHED]
         owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
         ours = [(row, owner) for row, owner in owned if owner != "other"]
 

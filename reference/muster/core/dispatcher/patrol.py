@@ -40,7 +40,7 @@ def _round(context: Context) -> Operation[None]:
     sessions = yield from context.list_sessions()
     evidence = Evidence(table, sessions, context.settings.watch, (yield from Now()), context.zone)
     pending = receipts.pending_rows(table)
-    survey = yield from Lengthy(evidence.survey(table.each_row(), context.owner, pending))
+    survey = yield from Lengthy(evidence.survey(context.owner, pending))
     damaged = _damaged_rows(context, spawned, table)
     yield from _tell_of_rows_left(context, survey, damaged)
 

@@ -35,7 +35,6 @@ _FILES = {
     ("results/{}.receipt-ok", ""): 2,
     ("workspaces/{}/.retries", "1\n"): 1,
     ("workspaces/{}/.retries", "0"): 1,
-    ("workspaces/{}/.workspace", "/srv\n"): 1,
     (INBOX, '{{"from": "{}"}}\n'): 1,
     (INBOX, '{{"from":"{0}","text":"WORKER_{0}_FAILED"}}\n'): 1,
     (INBOX, '{{"fwd":{{"from":"{}"}}}}\n'): 1,
@@ -119,6 +118,8 @@ class Lives(DispatcherModel):
         if status == "DONE" and self.has("dispatcher-takeover"):
             tokens["notify"] = "pending"
         self.do(AddWorker(wid=wid, status=status, age=age, session=session, tokens={"proc": owner, **tokens}))
+        if draw.chance(0.2):
+            self.do(Write(files={f"workspaces/{wid}/.workspace": "/srv\n"}))
         if quirk == "untitled":
             self.do(SetSession(of=wid, state=session, fields=self._child(title=None)))
         elif quirk:

@@ -76,7 +76,7 @@ class Requests(DispatcherModel):
     independent = True
 
     def run(self, draw: Draw) -> None:
-        self.open(draw.some(token=[_TOKEN], allowedOrigins=[["https://page.example"]]))
+        self.open({"token": draw.pick(["", _TOKEN, _TOKEN]), **draw.some(allowedOrigins=[["https://page.example"]])})
         self.ask(Listen(), save={"port": "port"})
         self.do(AddWorker(wid="Old"))
         self.do(SetSession(id="session-new", state="blank"))
@@ -87,7 +87,7 @@ class Requests(DispatcherModel):
 
     def _send(self, draw: Draw, wid: str) -> None:
         good = draw.pick(_REQUESTS)
-        headers = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"}
+        headers: dict[str, Any] = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"}
         if draw.chance(0.7):
             headers |= _odd(draw, _HEADERS)
         body = good.body

@@ -130,6 +130,8 @@ class Audit(Step):
 
 
 class _Auditor:
+    """Judges one operation by the snapshots before and after it, and the host calls between them."""
+
     def __init__(self, audit: Audit, scene: Scene, memory: _Memory, before: _Snapshot) -> None:
         self.audit, self.scene, self.memory, self.before, self.after = audit, scene, memory, before, memory.snapshot
         self.me, self.watch = Process(audit.pid), msgspec.convert(audit.watch, Watch)
@@ -195,7 +197,7 @@ class _Auditor:
         audit, before = self.audit, self.before
         sessions = {"sessions": None, "empty": {}}.get(audit.trouble, before.sessions)
         evidence = Evidence(before.table, sessions, self.watch, audit.now, UTC)
-        survey = effects.run(evidence.survey(before.table.rows, self.owner), before.carry_out)
+        survey = effects.run(evidence.survey(self.owner), before.carry_out)
         judgements = {judgement.row.wid: judgement for judgement in survey.judgements}
         creations = 1 if audit.wid else 0
         if audit.wid:
@@ -297,9 +299,8 @@ class _Auditor:
 
     def _archiving(self) -> None:
         archived = [call["sessionId"] for call in self.made("archive")]
-        done = [
-            row for row in self.after.rows.values() if "archived" in self.after.due_after(row, row.status, self.watch)
-        ]
+        rows = self.after.rows.values()
+        done = [row for row in rows if "archived" in self.after.due_after(row, row.status, self.watch)]
         may_go = {"$any": [row.get("sess") for row in done]}
         self.require("DSP-36", {"$each": may_go}, archived, "the sessions archived")
         fresh = [row.get("sess") for row in done if self.before.rows[row.wid].status != "DONE" and row.get("sess")]
