@@ -1,6 +1,7 @@
-// What the results folder says about workers (ENG-27 to ENG-30).
+// What the results folder says about workers (ENG-27 to ENG-30, ENG-65).
 
 import { openSync, readdirSync, readSync, statSync } from "node:fs";
+import { attempt } from "../lock/attempt.mjs";
 import { withOpen } from "../lock/files.mjs";
 import { HEADER_BYTES, reportedFailure } from "./status-line.mjs";
 
@@ -25,12 +26,28 @@ export function listDeliverables(folder, wids) {
   };
 }
 
-function longestWid(name, wids) {
-  if (!name.endsWith(".md")) return null;
-  for (let end = name.length - ".md".length; end > 0; end = name.lastIndexOf("-", end - 1)) {
-    if (wids.has(name.slice(0, end))) return name.slice(0, end);
+/** Maps each wid that is not among `wids`, and has a report, to that report's name. Goes by names alone (ENG-65). */
+export function listLeftoverReports(folder, wids) {
+  const [taken, leftovers] = [new Set(wids), new Map()];
+  for (const name of attempt(() => readdirSync(folder)) ?? []) {
+    for (const wid of fittingWids(name)) {
+      if (taken.has(wid)) break; // The file is no report of any shorter wid.
+      leftovers.set(wid, name);
+    }
   }
-  return null;
+  return leftovers;
+}
+
+const longestWid = (name, wids) => fittingWids(name).find((wid) => wids.has(wid));
+
+/** The wids that a file's name fits, longest first (ENG-27). */
+function fittingWids(name) {
+  if (!name.endsWith(".md")) return [];
+  const wids = [];
+  for (let end = name.length - ".md".length; end > 0; end = name.lastIndexOf("-", end - 1)) {
+    wids.push(name.slice(0, end));
+  }
+  return wids;
 }
 
 function examine(folder, name) {

@@ -6,6 +6,7 @@ import { addRow, moveRow, setTokens } from "../registry/changes.mjs";
 import { Refusal } from "../registry/refusal.mjs";
 import { formatToken } from "../registry/values.mjs";
 import { asJudged, claim } from "./claim.mjs";
+import { listLeftoverReports } from "./deliverables.mjs";
 import { Driver } from "./driver.mjs";
 import { Ledger } from "./ledger.mjs";
 import { Mailbox } from "./mailbox.mjs";
@@ -22,6 +23,7 @@ export class Engine {
   #drivers = new Map(); // By session, until the driver has exited.
   #launching = new Set(); // Sessions whose row is being saved.
   #adopted = new Set();
+  #leftoverReports; // By wid, as they were at the start (ENG-65).
   #probe;
   #shutdown = null;
 
@@ -44,7 +46,9 @@ export class Engine {
     this.mailbox = new Mailbox(mailboxCap ?? DEFAULT_MAILBOX_CAP);
     this.sessions = new Sessions(prefix);
     this.sessions.add({ id: host });
-    this.#adopt(this.ledger.view().rows.filter((row) => row.get("sess")));
+    const { rows, takenWids } = this.ledger.view();
+    this.#adopt(rows.filter((row) => row.get("sess")));
+    this.#leftoverReports = path ? listLeftoverReports(resultsFolder, takenWids) : new Map();
   }
 
   get isShutDown() {
@@ -83,6 +87,8 @@ export class Engine {
   /** Adds a worker with these `tokens`. Resolves like `Ledger.commit`, with the row as result (ENG-10, ENG-11). */
   async spawn({ wid, brief, title, workspace, tokens }) {
     if (this.#tasks.has(wid)) return { refusal: new Refusal("wid-taken", `${wid} is still at work`) }; // ENG-52
+    const report = this.#leftoverReports.get(wid);
+    if (report) return { refusal: new Refusal("wid-taken", `an earlier worker left ${report}; use another wid`) };
     const task = { wid, brief, workspace, name: shortName(title, brief) };
     const now = this.now();
     return this.#launch(task, (table, driving) => {
