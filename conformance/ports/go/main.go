@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"muster/frames"
+	"muster/lock"
 	"muster/registry"
 )
 
@@ -38,16 +39,20 @@ var operations = map[string]func(args object) (object, error){
 }
 
 func hello(object) (object, error) {
+	capabilities := []string{
+		"pid", "clock", "zones", "provisioning", "stop", "lone-surrogates",
+		"lock-file", "lock-settings", "lock-update", "lock-overlap", "lock-flock", "frame-limit",
+	}
+	if lock.KeepsACL {
+		capabilities = append(capabilities, "lock-acl")
+	}
 	return object{
-		"protocol": 1,
-		"name":     "muster-go",
-		"pid":      os.Getpid(),
-		"profiles": []string{"registry", "lock", "frames"},
-		"capabilities": []string{
-			"pid", "clock", "zones", "provisioning", "stop", "lone-surrogates",
-			"lock-file", "lock-settings", "lock-update", "lock-overlap", "lock-flock", "frame-limit",
-		},
-		"extensions": []string{"inst", "envelope"},
+		"protocol":     1,
+		"name":         "muster-go",
+		"pid":          os.Getpid(),
+		"profiles":     []string{"registry", "lock", "frames"},
+		"capabilities": capabilities,
+		"extensions":   []string{"inst", "envelope"},
 	}, nil
 }
 

@@ -5,6 +5,9 @@ import (
 	"syscall"
 )
 
+// KeepsACL says whether a table keeps its ACL on this system, whatever its mode (LCK-29).
+const KeepsACL = true
+
 const (
 	aclAttribute      = "system.posix_acl_access"
 	maxAttributeBytes = 65536 // as in Linux
