@@ -45,6 +45,7 @@ def test_the_manuals_script_loses_a_row_as_the_manual_shows(examples, shell):
         ("exec 9>{table}.lock; flock 9", "It calls flock on registry.tsv.lock."),
         ('exec 9<"$(dirname {table})"; flock 9', "It takes another lock (a flock on the table's folder)."),
         ("exec 9>elsewhere; flock 9", "It takes another lock (a flock on a file outside"),
+        ("until mkdir elsewhere; do sleep 1; done; trap 'rmdir elsewhere' EXIT", "(it creates elsewhere)"),
         ("until mkdir {table}.d; do sleep 1; done; trap 'rmdir {table}.d' EXIT", "(it creates registry.tsv.d)"),
     ],
 )

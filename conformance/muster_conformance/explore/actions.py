@@ -7,6 +7,7 @@ of its writer, at a moment that the schedule fixes, so that names get the same a
 import os
 import stat
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -93,6 +94,15 @@ def locate(call: Call, writer: str, folder: Folder, locator: Locator) -> Action 
         flags = call.flags()
         return Action(call, _opening(flags), (names[0] or ELSEWHERE,), is_synchronous=bool(flags & os.O_DSYNC))
     return Action(call, syscall.kind, tuple([name or ELSEWHERE for name in names]))
+
+
+def name_changed_by(call: Call) -> str | None:
+    """The path, as it is spelt, that the call would remove or would create exclusively."""
+    kind = call.syscall.kind
+    with suppress(OSError):
+        if kind in ("mkdir", "link", "symlink", "unlink") or (kind == "open" and call.flags() & os.O_EXCL):
+            return call.text(call.syscall.paths[-1][1])
+    return None
 
 
 def _opening(flags: int) -> Verb:

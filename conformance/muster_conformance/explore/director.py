@@ -11,7 +11,7 @@ import msgspec
 
 from muster_conformance.explore.actors import Actor, Change
 from muster_conformance.explore.execution import Execution
-from muster_conformance.explore.history import EARLIER, LAST, Answered, History, Stuck, is_a_stall
+from muster_conformance.explore.history import EARLIER, LAST, History, Stuck, is_a_stall
 from muster_conformance.explore.orders import Choice, Option
 from muster_conformance.explore.schedules import LOCK, TABLE, Fault, Schedule, Turn
 
@@ -60,7 +60,7 @@ class Director:
         while actor := self._next_to_move():
             self._note_choice(actor)
             self._move(actor)
-        whole, has_change = self._turns + self._closing_turn(), self._has_change()
+        whole, has_change = self._turns + self._closing_turn(), run.history.has_change
         self._wind_up()
         return Played(run.history, whole, self._key, self._choices, has_change)
 
@@ -206,8 +206,4 @@ class Director:
 
     def _may_be_obstructed(self) -> bool:
         left = [name for name, file in self._run.folder.files.items() if file.id.maker != EARLIER and name != TABLE]
-        return bool(left) or not self._has_change()
-
-    def _has_change(self) -> bool:
-        events = self._run.history.events
-        return any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in events)
+        return bool(left) or not self._run.history.has_change

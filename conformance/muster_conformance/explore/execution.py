@@ -163,6 +163,8 @@ class Execution:
             action = actions.locate(call, actor.name, self.folder, self._locator)
         except OSError:  # a bad descriptor, or a caller that has been killed
             action = None
+        if action is None and len(self.actors) == 1 and (path := actions.name_changed_by(call)):
+            self.history.elsewhere.append((call.syscall.kind, path))
         if action is None or (action.pid is not None and not self._describe_probe(actor, action)):
             return gate.allow(call)
         if self._is_idle_look(actor, action):

@@ -18,7 +18,7 @@ from muster_conformance.errors import CaseEnded, Skip, SuiteError
 from muster_conformance.explore import plan
 from muster_conformance.explore.coverage import Finding, Searched
 from muster_conformance.explore.history import ELSEWHERE, Called
-from muster_conformance.explore.mistakes import mistakes_in
+from muster_conformance.explore.mistakes import lock_elsewhere, mistakes_in
 from muster_conformance.explore.pool import Broken, Pool, Task
 from muster_conformance.explore.schedules import Role, Scenario
 from muster_conformance.explore.search import Search
@@ -60,7 +60,8 @@ class Exploration:
         self._timeout = timeout
         self._rules = tuple(name for name in requirements() if strict or not is_advisory([name]))
         self._refuses_taken_wid = True
-        self._locks_elsewhere = False
+        self._flocks_elsewhere = False
+        self._outside_lock: str | None = None
         self._flock_is_optional = False
 
     def answer(self, pairing: Pairing) -> Answer:
@@ -94,7 +95,7 @@ class Exploration:
             return time.monotonic() > deadline and (seconds is not None or task.round >= plan.LEAST_ROUNDS)
 
         # Writers that lock a file outside the folder would hold up those of another process.
-        size = 1 if self._locks_elsewhere else jobs
+        size = 1 if self._flocks_elsewhere or self._outside_lock else jobs
         with Pool(size, [pairing.ports for pairing in self.pairings], self._timeout) as pool, progress as on_progress:
             stopped: set[Task] = set()
             while True:
@@ -120,18 +121,22 @@ class Exploration:
         with Search({"port": self.port}, self._timeout) as search:
             try:
                 alone = search.starts.alone("port")
-                self._refuses_taken_wid = not self.port.is_command or search.starts.refuses_a_taken_wid("port")
+                if self.port.is_command:
+                    again = search.starts.with_a_taken_wid("port")
+                    self._refuses_taken_wid, self._outside_lock = not again.has_change, lock_elsewhere(alone, again)
                 if "lock-flock" in self.port.capabilities:
                     self._flock_is_optional = search.starts.works_without_flock("port")
                 if "LCK-17" not in self._rules:
-                    self.warning = search.replay(Scenario(trouble="power-cut"), (), ["LCK-17"])
+                    self.warning = search.replay(Scenario(("port",), trouble="power-cut"), (), ["LCK-17"])
             except Skip:
                 raise
             except CaseEnded as ended:
                 raise _obstacle(self.port.title, str(ended), ended.details) from None
-        self.mistakes = list(mistakes_in(alone))
+        self.mistakes = list(mistakes_in(alone, self._outside_lock))
+        if self._outside_lock:
+            self.pairings[0].gap = f"the command has to lock in the table's folder, and not at {self._outside_lock}"
         calls = [event for event in alone.events if isinstance(event, Called)]
-        self._locks_elsewhere = any(call.verb == "lock" and call.names == (ELSEWHERE,) for call in calls)
+        self._flocks_elsewhere = any(call.verb == "lock" and call.names == (ELSEWHERE,) for call in calls)
         if not self._refuses_taken_wid:
             self.remarks.append("It adds a wid that is taken, even alone, so its callers have to choose new ones.")
 
@@ -158,6 +163,10 @@ class Exploration:
     def _is_moot(self, task: Task) -> bool:
         """A task that comes earlier in the plan goes on after a finding, so that every run reports the same one."""
         pairing = self.pairings[task.pairing]
+        # A second copy would wait for an outside lock unseen, and a killed one would leave it there for good.
+        is_plain = pairing.role != "port" and task.scenario == Scenario(("port", pairing.role), coarse=True)
+        if self._outside_lock and not is_plain:
+            return True
         has_harm = pairing.finding is not None and pairing.finding.violation.harm
         if pairing.is_broken or (has_harm and pairing.found_by < task.number):
             return True

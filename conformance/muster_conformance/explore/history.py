@@ -91,12 +91,20 @@ Event = Called | Answered | Killed | Aged | Stuck
 
 
 class History(msgspec.Struct):
-    """`table` is as it was at the start. `left_lock` is who made the lock that was there at the end, if any was."""
+    """`table` is as it was at the start. `left_lock` is who made the lock that was there at the end, if any was.
+
+    `elsewhere` has the paths outside the folder that a writer created or removed, if it was alone.
+    """
 
     scenario: Scenario
     table: TableState
     events: list[Event] = []
     left_lock: str | None = None
+    elsewhere: list[tuple[Kind, str]] = []
+
+    @property
+    def has_change(self) -> bool:
+        return any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in self.events)
 
 
 class Violation(msgspec.Struct, frozen=True):

@@ -9,10 +9,16 @@ from muster_conformance.text import shorten, visible
 _CREATING = "create-new", "link", "symlink", "mkdir"
 
 
-def mistakes_in(alone: History) -> Iterator[str]:
+def lock_elsewhere(alone: History, again: History) -> str | None:
+    """A path outside the folder that a command creates and removes, under the same name in two runs."""
+    removed = {path for kind, path in alone.elsewhere if kind == "unlink"}
+    return next((path for kind, path in again.elsewhere if kind != "unlink" and path in removed), None)
+
+
+def mistakes_in(alone: History, outside_lock: str | None = None) -> Iterator[str]:
     calls = [event for event in alone.events if isinstance(event, Called)]
     saving = next(index for index, call in enumerate(calls) if call.table)
-    yield from _of_locking(calls[:saving], calls[saving:])
+    yield from _of_locking(calls[:saving], calls[saving:], outside_lock)
     if not calls[saving].replaces_table:
         yield (
             "It changes the table in place. Other writers replace the table by rename, so what it writes can go to a "
@@ -20,11 +26,12 @@ def mistakes_in(alone: History) -> Iterator[str]:
         )
 
 
-def _of_locking(before: list[Called], after: list[Called]) -> Iterator[str]:
+def _of_locking(before: list[Called], after: list[Called], outside_lock: str | None) -> Iterator[str]:
     ours = next((call for call in before if call.creates_lock), None)
     flocked = [call.names[0] for call in before if call.verb == "lock"]
     released = {call.names[0] for call in after if call.verb in ("unlink", "rename") and not call.replaces_table}
     created = [call.names[-1] for call in before if call.verb in _CREATING and call.names[-1] in released]
+    created += [outside_lock] if outside_lock else []
     if LOCK in flocked and not (ours and any(call.removes_lock for call in after)):
         yield (
             f"It calls flock on {LOCK}. That file is not there to be flocked: whoever creates it holds the lock, "

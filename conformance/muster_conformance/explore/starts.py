@@ -57,12 +57,13 @@ class Starts:
             self._alone[role] = run.history
         return self._alone[role]
 
-    def refuses_a_taken_wid(self, role: Role) -> bool:
+    def with_a_taken_wid(self, role: Role) -> History:
+        """The history of one writer that is asked to add a wid which the table has."""
         taken = {TABLE: Entry(stat.S_IFREG | 0o644, _FIRST_ROW.replace(COUNTER, "A1", 1).encode())}
-        return not _acknowledges(self._alone_in(taken, role))
+        return _played_out(self._alone_in(taken, role))
 
     def works_without_flock(self, role: Role) -> bool:
-        return _acknowledges(self._alone_in(_WITH_TABLE, role, flock=False))
+        return _played_out(self._alone_in(_WITH_TABLE, role, flock=False)).has_change
 
     def close(self) -> None:
         self._folders.close()
@@ -104,12 +105,12 @@ class Starts:
         return Folder(f"{self._root}/run-{self._runs}", start)
 
 
-def _acknowledges(run: Execution) -> bool:
+def _played_out(run: Execution) -> History:
     with run:
         run.begin()
         while run.can_move(run.actors[0]):
             run.step(run.actors[0])
-    return any(isinstance(event, Answered) and event.outcome == "acknowledged" for event in run.history.events)
+    return run.history
 
 
 def _confirm_added(run: Execution, is_in_sight: bool) -> None:
