@@ -313,6 +313,20 @@ def test_a_session_keeps_its_agent_and_its_context(run, tmp_path, store):
     assert run(scenario()) == ("the spawner's", "Go.")
 
 
+def test_an_agent_that_cancels_its_own_task_leaves_no_running_row(run, tmp_path, store):
+    async def agent(session, text):
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    async def scenario():
+        async with Engine(tmp_path, agent, store=store) as engine:
+            await engine.spawn(Spawn("W1", "Go.", report_to="host"))
+            await engine.mailbox.recv("host")
+
+    run(scenario())
+    assert verdicts(store) == {"W1": ("FAILED", "driver-exited:-stopped")}
+
+
 def test_an_engine_shows_only_what_is_public(tmp_path):
     assert {name for name in dir(Engine(tmp_path)) if not name.startswith("_")} == {
         *["agent", "mailbox", "sessions", "load", "recover", "shutdown", "idle"],

@@ -168,5 +168,5 @@ class Engine:
         self.mailbox.release()
         if runner.ledger.trouble:
             runner.alert(f"changes were not saved before shutdown: {runner.ledger.trouble}")
-        if runner.turns:
-            await asyncio.wait(runner.turns, timeout=_CLEAN_UP_SECONDS)
+        if runner.driver_tasks:
+            await asyncio.wait(runner.driver_tasks, timeout=_CLEAN_UP_SECONDS)

@@ -1,11 +1,9 @@
 """Carries out the effects of `muster.core.engine` on asyncio, and hands each result back with the time."""
 
 import asyncio
-import contextvars
 import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from muster.core.engine import effects
 from muster.core.engine.arguments import Spawn
@@ -29,13 +27,9 @@ from muster.runtime.store import Store
 Agent = Callable[[Session, str], Awaitable[str | None]]
 """Runs one turn of a session on a text. It returns its last answer, or raises."""
 
+_Turns = asyncio.Queue[effects.RunTurn | None]
+
 _logger = logging.getLogger("muster.engine")
-
-
-class _Turn(NamedTuple):
-    task: asyncio.Task[None]
-    agent: Agent
-    context: contextvars.Context
 
 
 class Runner:
@@ -54,12 +48,12 @@ class Runner:
         self.agent: Agent | None = None
         self.clock = clock
         self.background = Background()
-        self.turns: set[asyncio.Task[None]] = set()
+        self.driver_tasks: set[asyncio.Task[None]] = set()
         self.reporter = Reporter(results, sessions, mailbox)
         self.machine = EngineMachine(me, Workers(sessions, mailbox, self.reporter, self._carry_out))
         self.ledger = Ledger(store, self.background, self.alert, lambda row: self.machine.release_worker(row, clock()))
         self._alerts = alerts
-        self._latest_turns: dict[str, _Turn] = {}  # by session id
+        self._drivers: dict[str, tuple[asyncio.Task[None], _Turns]] = {}  # by session id
         self._timer: asyncio.TimerHandle | None = None
 
     def alert(self, text: str) -> None:
@@ -86,10 +80,14 @@ class Runner:
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
-            case effects.RunTurn():
-                self._start_turn(effect)
+            case effects.RunTurn(session):
+                if session.id not in self._drivers:
+                    self._start_driver(session.id)
+                self._drivers[session.id][1].put_nowait(effect)
             case effects.CancelTurn(session_id):
-                self._latest_turns.pop(session_id).task.cancel()
+                task, turns = self._drivers.pop(session_id)
+                task.cancel()
+                turns.put_nowait(None)  # in case the agent swallows the cancellation
             case effects.WriteReport():
                 self.background.start(self._write_report(effect))
             case effects.Save():
@@ -103,24 +101,26 @@ class Runner:
             case effects.Alert(text):
                 self.alert(text)
 
-    def _start_turn(self, turn: effects.RunTurn) -> None:
-        """Runs every turn of a session with the agent and the context variables that its first one had."""
-        last = self._latest_turns.get(turn.session.id)
-        agent, context = (last.agent, last.context) if last else (self.agent, contextvars.copy_context())
-        assert agent
-        task = asyncio.create_task(self._run_turn(agent, turn), context=context)
-        self._latest_turns[turn.session.id] = _Turn(task, agent, context)
-        self.turns.add(task)
-        task.add_done_callback(self.turns.discard)
+    def _start_driver(self, session_id: str) -> None:
+        """Starts the task that runs all the turns of a session. If that ends by itself, its driver has exited."""
+        assert self.agent
+        turns: _Turns = asyncio.Queue()
+        task = asyncio.create_task(self._run_turns(self.agent, turns))
+        self._drivers[session_id] = task, turns
+        self.driver_tasks.add(task)
+        task.add_done_callback(self.driver_tasks.discard)
+        task.add_done_callback(lambda _: self.machine.stop_driver(session_id, self.clock()))
 
-    async def _run_turn(self, agent: Agent, turn: effects.RunTurn) -> None:
-        try:
-            outcome = effects.Outcome(well_formed(await agent(turn.session, turn.text) or ""))
-        except (KeyboardInterrupt, SystemExit, GeneratorExit):
-            raise
-        except BaseException as error:  # a cancellation too: if the driver was stopped, the outcome is ignored
-            outcome = effects.Outcome(error=well_formed(str(error).strip() or type(error).__name__))
-        turn.then(outcome, self.clock())
+    async def _run_turns(self, agent: Agent, turns: _Turns) -> None:
+        task = asyncio.current_task()
+        while turn := await turns.get():
+            try:
+                outcome = effects.Outcome(well_formed(await agent(turn.session, turn.text) or ""))
+            except (Exception, asyncio.CancelledError) as error:
+                if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                    raise  # otherwise it was only some work of the agent's own that was cancelled
+                outcome = effects.Outcome(error=well_formed(str(error).strip() or type(error).__name__))
+            turn.then(outcome, self.clock())
 
     async def _write_report(self, report: effects.WriteReport) -> None:
         reply, error = report.outcome.reply, report.outcome.error
