@@ -14,7 +14,7 @@ from muster_conformance.catalogue.capabilities import known_names
 from muster_conformance.catalogue.layout import laid_out
 from muster_conformance.catalogue.requirements import is_advisory, requirements
 from muster_conformance.errors import SuiteError
-from muster_conformance.scenes.scene import MAIN
+from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.templates import fill
 from muster_conformance.steps import Step, parse_step
 from muster_conformance.text import show_value

@@ -13,7 +13,8 @@ from muster_conformance.adapters import protocol
 from muster_conformance.catalogue.cases import FORMAT, Case, Fixture, write_fixture
 from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import SuiteError
-from muster_conformance.scenes.scene import CONSTANTS, signature
+from muster_conformance.scenes.conversation import signature
+from muster_conformance.scenes.variables import CONSTANTS
 
 _README = """\
 # Muster cases

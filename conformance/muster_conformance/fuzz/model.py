@@ -8,7 +8,7 @@ import msgspec
 
 from muster_conformance.adapters.protocol import Greeting, Message, operation_for
 from muster_conformance.fuzz.draw import Draw
-from muster_conformance.scenes.scene import CONSTANTS
+from muster_conformance.scenes.variables import CONSTANTS
 from muster_conformance.steps import STEPS, Step
 from muster_conformance.steps.requests import Request
 

@@ -25,7 +25,8 @@ from muster_conformance.errors import (
 from muster_conformance.judging.results import Outcome, Result
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.lasting import Lasting
-from muster_conformance.scenes.scene import TABLE, Scene
+from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import Step
 from muster_conformance.text import visible
 
@@ -77,7 +78,7 @@ class Judge:
         scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, self._lasting, recording)
         try:
             if case.table is not None:
-                scene.write(TABLE, case.table)
+                scene.folder.write(TABLE, case.table)
             for scene.step, step in enumerate(case.program):
                 _run(step, scene)
             scene.callbacks.confirm_premises()
@@ -85,7 +86,7 @@ class Judge:
             raise
         except CaseEnded as ended:
             if isinstance(ended, AdapterBroke):
-                for adapter in scene.adapters.values():
+                for adapter in scene.port.adapters.values():
                     adapter.kill()
             ended.step = scene.step
             ended.details = scene.evidence() | ended.details

@@ -1,37 +1,25 @@
 """The suite's side of callbacks: it answers as the case has scripted, or else as the profile usually does."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
-from muster_conformance import profiles
 from muster_conformance.adapters.adapter import Adapter
-from muster_conformance.adapters.protocol import Call, Message, operation, operation_for
-from muster_conformance.errors import AdapterBroke, Mismatch, ProtocolError, Skip
+from muster_conformance.adapters.protocol import Call, Message, operation
+from muster_conformance.errors import AdapterBroke, ProtocolError, Skip
 from muster_conformance.scenes import patterns
+from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.text import show_value
-
-if TYPE_CHECKING:
-    from muster_conformance.scenes.scene import Scene
 
 _MAX_CALLS = 100_000
 
-A = TypeVar("A", bound=Message)
-_RESPONDERS: dict[str, Callable[["Scene", Any], Message]] = {}
+# Gives the usual answer to a callback, from its name and its arguments.
+Respond = Callable[[str, Message], Message]
 
 
 class CallFailed(Exception):
     """Raised by a responder, to answer with an error."""
-
-
-def responds(args: type[A]) -> Callable[[Callable[["Scene", A], Message]], None]:
-    """Registers the usual answer to a callback."""
-
-    def register(responder: Callable[["Scene", A], Message]) -> None:
-        _RESPONDERS[operation_for(args).name] = responder
-
-    return register
 
 
 class Script(msgspec.Struct, kw_only=True):
@@ -51,22 +39,26 @@ class Script(msgspec.Struct, kw_only=True):
 class Held(msgspec.Struct):
     """A call that waits for its answer. `outcome` is set if its effect has already happened."""
 
+    adapter_name: str
     adapter: Adapter
     call: Call
     outcome: dict[str, Any] | None = None
 
 
 class Callbacks:
-    def __init__(self, scene: "Scene") -> None:
+    def __init__(self, transcript: Transcript, respond: Respond, kill: Callable[[str], None]) -> None:
         self.scripts: list[Script] = []
         self.calls: list[Call] = []
         self.held: list[Held] = []
         self.answered = 0
-        self._scene: Scene | None = scene
+        self._transcript = transcript
+        self._respond = respond
+        self._kill = kill
+        self._is_muted = False
 
     def mute(self) -> None:
         """The case is over, and further calls go unanswered."""
-        self._scene = None
+        self._is_muted = True
 
     def confirm_premises(self) -> None:
         """Raises `Skip` if the case has scripted a failure that never came about, since it then showed nothing."""
@@ -75,22 +67,21 @@ class Callbacks:
             if is_failure and not script.is_met and not script.optional:
                 raise Skip(f"the port has to call {script.op}, at which the case brings about a failure")
 
-    def receive(self, adapter: Adapter, call: Call) -> None:
+    def receive(self, name: str, adapter: Adapter, call: Call) -> None:
         if len(self.calls) >= _MAX_CALLS:
             raise AdapterBroke(f"the adapter made over {_MAX_CALLS} callbacks in one case")
         self.calls.append(call)
-        if (scene := self._scene) is None:
+        if self._is_muted:
             return None
-        name = scene.name_of(adapter)
-        scene.transcript.received(name, call.op, call.args)
+        self._transcript.received(name, call.op, call.args)
         _arguments(call)
-        held, script = Held(adapter, call), self._script_for(call)
+        held, script = Held(name, adapter, call), self._script_for(call)
         if script is None:
             return self.answer(held)
         if script.effect:
             held.outcome = self._usual_outcome(call)
         if script.then == "kill":
-            scene.kill(name)
+            self._kill(name)
         elif script.then == "hold":
             self.held.append(held)
         else:
@@ -98,12 +89,11 @@ class Callbacks:
         return None
 
     def answer(self, held: Held, result: dict[str, Any] | None = None, error: str | None = None) -> None:
-        assert self._scene
         if result is not None or error is not None:
             outcome: dict[str, Any] = {"result": result} if error is None else {"error": error}
         else:
             outcome = held.outcome or self._usual_outcome(held.call)
-        self._scene.transcript.sent(self._scene.name_of(held.adapter), held.call.op, outcome)
+        self._transcript.sent(held.adapter_name, held.call.op, outcome)
         self.answered += 1
         held.adapter.send({"call": held.call.call, **outcome})
 
@@ -117,12 +107,8 @@ class Callbacks:
         return None
 
     def _usual_outcome(self, call: Call) -> dict[str, Any]:
-        assert self._scene
-        profiles.load(call.op.partition(".")[0], "steps")
-        if call.op not in _RESPONDERS:
-            raise Mismatch(f"the port called {call.op}, which this case does not expect")
         try:
-            return {"result": msgspec.to_builtins(_RESPONDERS[call.op](self._scene, _arguments(call)))}
+            return {"result": msgspec.to_builtins(self._respond(call.op, _arguments(call)))}
         except CallFailed as failure:
             return {"error": str(failure)}
 

@@ -1,49 +1,25 @@
-"""The world of one running case: its folder, its adapters, its variables and the conversation so far."""
+"""All that the steps of one running case act on: its variables, its `folder`, and the `port`."""
 
-import os
-import shutil
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from functools import cache
-from io import FileIO
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
-import msgspec
-
-from muster.core.registry.stamps import format_stamp
-from muster.core.registry.table import Table
-from muster_conformance.adapters.adapter import Adapter, wait_for_any
+from muster_conformance import profiles
+from muster_conformance.adapters.adapter import Adapter
 from muster_conformance.adapters.launcher import Launcher
-from muster_conformance.adapters.protocol import UNSUPPORTED, Call, Greeting, Operation, Reply, operation
-from muster_conformance.errors import AdapterHung, CaseEnded, Mismatch, PortError, Skip, SuiteError, WrongShape
+from muster_conformance.adapters.protocol import Greeting, Message, operation_for
+from muster_conformance.errors import Mismatch
 from muster_conformance.scenes import patterns, templates
-from muster_conformance.scenes.callbacks import Callbacks
+from muster_conformance.scenes.case_folder import CaseFolder
+from muster_conformance.scenes.conversation import MAIN, Conversation
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.lasting import Lasting
 from muster_conformance.scenes.transcript import Transcript
-from muster_conformance.text import shorten, show_lines, show_tail, show_value, visible
-
-MAIN = "main"
-TABLE = "registry.tsv"
-# Above the largest pid of Linux and macOS, so neither is ever a live process.
-CONSTANTS: dict[str, Any] = {
-    "pid": 9_000_001,
-    "other": 9_000_002,
-    "now": 1_772_366_400_000,
-    "stamp": format_stamp(1_772_366_400_000),
-}
+from muster_conformance.scenes.variables import Variables
+from muster_conformance.text import show_tail
 
 T = TypeVar("T")
-
-
-class Pending(msgspec.Struct):
-    """A request that has been sent. Its `reply` stays None if the suite kills the adapter first."""
-
-    adapter: Adapter
-    op: Operation
-    reply: Reply | None = None
+A = TypeVar("A", bound=Message)
 
 
 class Scene:
@@ -56,25 +32,19 @@ class Scene:
         lasting: Lasting,
         recording: dict[int, Any] | None,
     ) -> None:
-        folder = folders.take()
         self.launcher = launcher
         self.lasting = lasting
         self.step = 0
-        self.adapters = {MAIN: adapter}
-        self.variables: dict[str, Any] = {**CONSTANTS, "dir": folder, "path": f"{folder}/{TABLE}"}
-        self.remembered: dict[str, bytes | None] = {}
-        self.begun: dict[str, Pending] = {}
+        self.variables = Variables(folders.take())
         self.transcript = Transcript()
-        self.callbacks = Callbacks(self)
+        self.port = Conversation(
+            launcher, adapter, greeting, self.variables, self.transcript, self._respond, folders.prepare
+        )
+        self.callbacks = self.port.callbacks
+        self.folder = CaseFolder(self.variables, self.transcript, self.port.is_at_work)
         self.cleanup = ExitStack()
         self._recording = recording or {}
-        self._greeting = greeting
-        self._folders = folders
-        self._lent = adapter
-        self._needs_reset = False
-        self._pending: dict[tuple[Adapter, int], Pending] = {}
         self._parts: dict[Callable[..., Any], Any] = {}
-        self._introduce(MAIN)
 
     def part(self, kind: Callable[["Scene"], T]) -> T:
         """This scene's one instance of a profile's helper, such as a mock host."""
@@ -83,13 +53,8 @@ class Scene:
         part: T = self._parts[kind]
         return part
 
-    # Values
-
     def fill(self, value: Any) -> Any:
-        try:
-            return templates.fill(value, self.variables)
-        except LookupError as error:
-            raise SuiteError(str(error)) from None
+        return self.variables.fill(value)
 
     def expect(self, pattern: Any, actual: Any, where: str) -> None:
         if found := patterns.difference(self.fill(pattern), actual, where):
@@ -97,203 +62,35 @@ class Scene:
                 raise Mismatch(found)
             self._recording[self.step] = templates.literals(_in_the_shape_of(pattern, actual), self.variables["dir"])
 
-    # Files
-
-    def path(self, name: str) -> Path:
-        return Path(self._inside(name))
-
-    def content(self, template: str) -> bytes:
-        return str(self.fill(template)).encode(errors="surrogateescape")
-
-    def write(self, name: str, template: str) -> None:
-        path = self._inside(name)
-        self.remembered[path] = data = self.content(template)
-        # A port that is at work may read the file just now, and must not find it empty or half written.
-        draft = f"{self.variables['dir']}.draft" if self._pending or self._needs_reset else path
-        with open(draft, "wb", buffering=0) as file:
-            file.write(data)
-        if draft != path:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            os.replace(draft, os.path.realpath(path))
-        self.transcript.note(f"write {path}", data)
-
-    def read(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), FileIO(self._inside(name)) as file:
-            return file.readall()
-        return None
-
-    def table(self) -> Table:
-        """The case's table as it is now. A missing one is empty."""
-        return Table(self.read(TABLE) or b"")
-
-    def _inside(self, name: str) -> str:
-        """Fixtures are shared between projects, so none may reach out of its case's folder."""
-        folder: str = self.variables["dir"]
-        path = os.path.normpath(os.path.join(folder, self.fill(name)))
-        if not f"{path}/".startswith(f"{folder}/"):
-            raise SuiteError(f"the path {name} leaves the case's folder")
-        return path
-
-    # Adapters
-
-    def start(self, *names: str, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()) -> None:
-        """Starts an adapter under each name, killing any that has it now."""
-        if names != (MAIN,) or not env:  # otherwise it is one process, in another environment
-            self.need_shared_pids()
-        for name in names:
-            if name in self.adapters:
-                self.kill(name)
-            self.adapters[name] = self.launcher.spawn(env, wrapper)
-            self.transcript.note(f"start adapter {name} {show_value(env) if env else ''}")
-        for name in names:
-            self.launcher.greet(self.adapters[name])
-            self._introduce(name)
-
-    def kill(self, name: str) -> None:
-        if name not in self.adapters:
-            raise SuiteError(f"no adapter is called {name}")
-        self.adapters[name].kill()
-        self.transcript.note(f"kill adapter {name}")
-
-    def _introduce(self, name: str) -> None:
-        self.variables[f"{name}.pid"] = pid = self.adapters[name].greeting.pid
-        if name == MAIN and not self.declares("pid"):
-            self.variables["pid"] = pid
-
-    def need_shared_pids(self) -> None:
-        """Ends the case, unjudged, unless a pid means the same to the port as to the suite."""
-        if not self._lent.shares_pids:
-            pid = self._lent.greeting.pid
-            remedy = "the adapter has to run in Muster's pid namespace, as with `docker run --pid=host`"
-            raise Skip(f"{remedy}, and give its real pid in hello: process {pid} here is not the port")
-
-    def declares(self, name: str) -> bool:
-        return self._greeting.declares(name)
-
-    def name_of(self, adapter: Adapter) -> str:
-        return next((name for name, other in self.adapters.items() if other is adapter), "")
-
-    # Requests
-
-    def begin(self, op: str, args: Mapping[str, Any] | None = None, on: str = MAIN) -> Pending:
-        """Sends a request. An argument left out takes its default, or else the variable of its name."""
-        declared, adapter = operation(op), self.adapters.get(on)
-        if declared is None or adapter is None or not adapter.is_running:
-            raise SuiteError(f"cannot send {op}: " + (f"no adapter {on} runs" if declared else "no such request"))
-        defaults, required = signature(declared)
-        full = {name: self.variables[name] for name in required if name in self.variables} | defaults
-        full.update(args or {})
-        if missing := set(required) - full.keys():
-            raise SuiteError(f"{op} needs the argument {min(missing)}")
-        self._needs_reset |= declared.keeps_state
-        self.transcript.sent(on, op, full)
-        self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared)
-        return pending
-
-    def finish(self, pending: Pending, patience: float = 0) -> Reply | None:
-        """Waits for the reply, for the usual time plus `patience`. None if the suite killed the adapter."""
-        self._folders.prepare()
-        seconds = self.launcher.timeout + patience
-        if not self.wait_until(lambda: pending.reply is not None or not pending.adapter.is_running, seconds):
-            raise AdapterHung(pending.op.name, seconds, self._why_no_reply(pending.adapter))
-        reply = pending.reply
-        if reply and reply.error is not None:
-            error = show_lines(reply.error.splitlines())
-            raise PortError(f"{pending.op.name} ended in an error, which is not a refusal", {"error": error})
-        if reply and reply.result is not None:
-            try:
-                msgspec.convert(reply.result, pending.op.result)
-            except ValueError as error:
-                raise WrongShape(f"the result of {pending.op.name} does not fit its schema: {error}") from None
-        return reply
-
-    def _why_no_reply(self, adapter: Adapter) -> str:
-        if adapter.has_unfinished_line:
-            return "The adapter has begun a line, and has not ended it with LF."
-        if os.path.lexists(f"{self.variables['path']}.lock"):
-            return f"The port may be waiting for {TABLE}.lock, which exists."
-        if any(held.adapter is adapter for held in self.callbacks.held):
-            return "A callback is being held, and the adapter has to go on answering meanwhile."
-        return "The port may be stuck; if it is only slow, raise --timeout."
-
-    def request(self, op: str, args: Mapping[str, Any] | None = None, on: str = MAIN) -> dict[str, Any]:
-        """The result of a request that has to succeed."""
-        reply = self.finish(self.begin(op, args, on))
-        if reply is None or reply.result is None:
-            raise Mismatch(f"{op}: expected a result, got {describe(reply)}")
-        return reply.result
-
-    def settle(self) -> None:
-        """Returns once no adapter will do anything more by itself."""
-        for _ in range(1000):
-            answered = self.callbacks.answered
-            for name in [name for name, adapter in self.adapters.items() if adapter.is_running]:
-                if self.adapters[name].is_running:
-                    self.finish(self.begin("settle", on=name))
-            if answered == self.callbacks.answered:
-                return
-        raise Mismatch("the port never comes to rest: it makes one callback after another")
-
-    def wait_until(self, is_over: Callable[[], bool], seconds: float) -> bool:
-        """Serves every adapter until `is_over()`. False if the time ran out."""
-        deadline = time.monotonic() + seconds
-        while not is_over():
-            running = [adapter for adapter in self.adapters.values() if adapter.is_running]
-            if not sum(map(self._deliver, running)) and not wait_for_any(running, deadline):
-                return False
-        return True
-
-    def pause(self, seconds: float) -> None:
-        """Lets time pass, and serves every adapter meanwhile."""
-        self.wait_until(lambda: False, seconds)
-
-    def _deliver(self, adapter: Adapter) -> bool:
-        message = adapter.receive()
-        if isinstance(message, Call):
-            self.callbacks.receive(adapter, message)
-        elif message and (pending := self._pending.pop((adapter, message.id), None)):
-            pending.reply = message
-            self.transcript.received(self.name_of(adapter), pending.op.name, message)
-            if message.refused == UNSUPPORTED:
-                details = {"the adapter says": visible(shorten(message.message))} if message.message else {}
-                raise Skip(
-                    f"the port needs an operation for {pending.op.name}, which its adapter calls unsupported", details
-                )
-        return message is not None
-
-    # The end
+    def _respond(self, op: str, arguments: Message) -> Message:
+        profiles.load(op.partition(".")[0], "steps")
+        if op not in _RESPONDERS:
+            raise Mismatch(f"the port called {op}, which this case does not expect")
+        return _RESPONDERS[op](self, arguments)
 
     def evidence(self) -> dict[str, str]:
         """What a port's author needs to see of a case that failed."""
         details = {"steps": self.transcript.render().replace(self.variables["dir"] + "/", "")}
-        for name, adapter in self.adapters.items():
+        for name, adapter in self.port.adapters.items():
             if stderr := adapter.take_stderr():
                 details["adapter's stderr" if name == MAIN else f"stderr of adapter {name}"] = show_tail(stderr)
         return details
 
     def close(self) -> None:
-        """Leaves the lent adapter fit for another case, or else dead."""
         with self.cleanup:
-            self.callbacks.mute()
-            for name, adapter in self.adapters.items():
-                if adapter.is_running and self._needs_reset:
-                    try:
-                        self.request("reset", on=name)
-                    except CaseEnded:
-                        adapter.kill()
-                elif any(owner is adapter for owner, _ in self._pending):
-                    adapter.kill()
-                if adapter is not self._lent:
-                    adapter.kill()
+            self.port.close()
 
 
-def describe(reply: Reply | None) -> str:
-    if reply is None:
-        return "no reply before the adapter was killed"
-    if reply.refused is not None:
-        return f"the refusal {show_value(reply.refused)} ({show_value(reply.message or '')})"
-    return f"the result {show_value(reply.result)}"
+_RESPONDERS: dict[str, Callable[[Scene, Any], Message]] = {}
+
+
+def responds(args: type[A]) -> Callable[[Callable[[Scene, A], Message]], None]:
+    """Registers the usual answer to a callback."""
+
+    def register(responder: Callable[[Scene, A], Message]) -> None:
+        _RESPONDERS[operation_for(args).name] = responder
+
+    return register
 
 
 def _in_the_shape_of(pattern: Any, actual: Any) -> Any:
@@ -303,15 +100,3 @@ def _in_the_shape_of(pattern: Any, actual: Any) -> Any:
     if isinstance(pattern, list) and isinstance(actual, list) and pattern:
         return [_in_the_shape_of(pattern[min(index, len(pattern) - 1)], item) for index, item in enumerate(actual)]
     return actual
-
-
-@cache
-def signature(declared: Operation) -> tuple[dict[str, Any], list[str]]:
-    """An operation's default arguments, and the names of those without one."""
-    fields = msgspec.structs.fields(declared.args)
-    defaults = {
-        field.encode_name: field.default_factory() if callable(field.default_factory) else field.default
-        for field in fields
-        if not field.required
-    }
-    return msgspec.to_builtins(defaults), [field.encode_name for field in fields if field.required]

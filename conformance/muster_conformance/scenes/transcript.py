@@ -1,5 +1,7 @@
 """What happened in a case, in order. It is put into words only if someone has to read it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from muster_conformance.adapters.protocol import Reply
@@ -15,6 +17,15 @@ class Transcript:
     def note(self, text: str, data: Any = None) -> None:
         """`data` is the bytes of a file, a JSON value, or None."""
         self._entries.append((text, data))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Keeps a flood of requests out of the report."""
+        entries, self._entries = self._entries, []
+        try:
+            yield
+        finally:
+            self._entries = entries
 
     def sent(self, adapter: str, op: str, data: Any) -> None:
         if op != "settle":

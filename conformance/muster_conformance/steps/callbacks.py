@@ -59,7 +59,7 @@ class AwaitHeld(Step):
             held = [held for held in scene.callbacks.held if held.adapter.is_running and held.call.op == self.op]
             return [held for held in held if patterns.fits(scene.fill(self.when), held.call.args)]
 
-        if not scene.wait_until(lambda: bool(matching()), scene.launcher.timeout):
+        if not scene.port.wait_until(lambda: bool(matching()), scene.launcher.timeout):
             raise Mismatch(f"expected the port to call {self.op}, and it did not")
         return matching()[0]
 

@@ -24,14 +24,14 @@ class Write(Step):
 
     def run(self, scene: Scene) -> None:
         for name in [*self.files, *self.links]:
-            scene.path(name).parent.mkdir(parents=True, exist_ok=True)
+            scene.folder.path(name).parent.mkdir(parents=True, exist_ok=True)
         for name in self.folders:
-            scene.path(name).mkdir(parents=True, exist_ok=True)
-            scene.transcript.note(f"make folder {scene.path(name)}")
+            scene.folder.path(name).mkdir(parents=True, exist_ok=True)
+            scene.transcript.note(f"make folder {scene.folder.path(name)}")
         for name, content in self.files.items():
-            scene.write(name, content)
+            scene.folder.write(name, content)
         for name, target in self.links.items():
-            link, way = scene.path(name), str(scene.path(target))
+            link, way = scene.folder.path(name), str(scene.folder.path(target))
             link.symlink_to(os.path.relpath(way, link.parent) if self.relative else way)
             scene.transcript.note(f"link {link} to {link.readlink()}")
 
@@ -43,7 +43,7 @@ class Remove(Step):
     path: str
 
     def run(self, scene: Scene) -> None:
-        path = scene.path(self.path)
+        path = scene.folder.path(self.path)
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
@@ -59,9 +59,9 @@ class CheckFile(Step):
     path: str = "${path}"
 
     def run(self, scene: Scene) -> None:
-        data = scene.read(self.path)
+        data = scene.folder.read(self.path)
         text = None if data is None else data.decode(errors="surrogateescape")
-        scene.expect(self.expect, text, scene.path(self.path).name)
+        scene.expect(self.expect, text, scene.folder.path(self.path).name)
 
 
 @step("folder")
@@ -73,7 +73,7 @@ class CheckFolder(Step):
     save: dict[str, str] = {}
 
     def run(self, scene: Scene) -> None:
-        path = scene.path(self.path)
+        path = scene.folder.path(self.path)
         names = sorted(os.listdir(path)) if path.is_dir() else []
         scene.expect(self.expect, names, f"the names in {self.path}")
         save_variables(scene, self.save, names)
@@ -86,7 +86,7 @@ class Remember(Step):
     path: str = "${path}"
 
     def run(self, scene: Scene) -> None:
-        scene.remembered[str(scene.path(self.path))] = scene.read(self.path)
+        scene.folder.remembered[str(scene.folder.path(self.path))] = scene.folder.read(self.path)
 
 
 @step("unchanged")
@@ -96,7 +96,7 @@ class Unchanged(Step):
     path: str = "${path}"
 
     def run(self, scene: Scene) -> None:
-        path, data = scene.path(self.path), scene.read(self.path)
-        if data != scene.remembered.get(str(path)):
+        path, data = scene.folder.path(self.path), scene.folder.read(self.path)
+        if data != scene.folder.remembered.get(str(path)):
             shown = "(missing)" if data is None else show_bytes(data)
             raise Mismatch(f"{path.name} has changed", {f"{path.name} afterwards": shown})

@@ -1,6 +1,7 @@
 """Steps that start and kill adapters."""
 
-from muster_conformance.scenes.scene import MAIN, Scene
+from muster_conformance.scenes.conversation import MAIN
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import Step, step
 
 
@@ -14,7 +15,7 @@ class Start(Step):
     env: dict[str, str] = {}
 
     def run(self, scene: Scene) -> None:
-        scene.start(*self.adapters, env=scene.fill(self.env))
+        scene.port.start(*self.adapters, env=scene.fill(self.env))
 
 
 @step("kill")
@@ -24,4 +25,4 @@ class Kill(Step):
     adapter: str = MAIN
 
     def run(self, scene: Scene) -> None:
-        scene.kill(self.adapter)
+        scene.port.kill(self.adapter)

@@ -9,7 +9,8 @@ from muster.core.refusal import Code
 from muster_conformance import profiles
 from muster_conformance.adapters.protocol import IGNORED, UNSAVED, Operation, is_refusal_among, operation
 from muster_conformance.errors import Allowed, Mismatch, SuiteError
-from muster_conformance.scenes.scene import MAIN, Pending, Scene, describe
+from muster_conformance.scenes.conversation import MAIN, Pending, describe
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import STEPS, Step, refuse_beside, step
 
 _CODES = {*Code, IGNORED, UNSAVED}
@@ -37,7 +38,7 @@ class Judged(Step, kw_only=True):
                 raise ValueError(f"no chapter has the code {code!r}")
 
     def judge(self, scene: Scene, pending: Pending) -> None:
-        reply, op = scene.finish(pending), pending.op.name
+        reply, op = scene.port.finish(pending), pending.op.name
         if self.killed:
             if reply is not None:
                 raise Mismatch(f"{op}: expected the callback at which to crash, got {describe(reply)}")
@@ -81,9 +82,9 @@ class Request(Judged, kw_only=True):
         return declared
 
     def run(self, scene: Scene) -> None:
-        pending = scene.begin(self.do, scene.fill(self.args), self.on)
+        pending = scene.port.begin(self.do, scene.fill(self.args), self.on)
         if self.begin:
-            scene.begun[self.begin] = pending
+            scene.port.begun[self.begin] = pending
         else:
             self.judge(scene, pending)
 
@@ -101,7 +102,7 @@ class Await(Judged, kw_only=True):
         super().validate(given)
 
     def run(self, scene: Scene) -> None:
-        if (pending := scene.begun.get(self.request)) is None:
+        if (pending := scene.port.begun.get(self.request)) is None:
             raise SuiteError(f"no request began as {self.request}")
         if not self.waiting:
             self.judge(scene, pending)
@@ -114,7 +115,7 @@ class Settle(Step):
     """Waits until no adapter will do anything more by itself."""
 
     def run(self, scene: Scene) -> None:
-        scene.settle()
+        scene.port.settle()
 
 
 def save_variables(scene: Scene, wanted: dict[str, str], source: Any) -> None:

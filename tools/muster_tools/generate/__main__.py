@@ -11,6 +11,8 @@ import msgspec
 
 from muster.core import grammar, spec
 from muster_conformance import profiles
+from muster_conformance.catalogue.cases import FIXTURES, fixture_files
+from muster_conformance.catalogue.layout import laid_out
 from muster_tools.generate import blocks, schemas
 
 _BLOCK = re.compile(r"(<!-- generated: (\w+) ?([\w-]*) -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -28,6 +30,8 @@ def derived_files() -> Iterator[tuple[Path, str]]:
         if documents := profiles.load(profile, "documents"):
             for name, text in documents.documents():
                 yield spec.FOLDER / "schema" / name, text
+    for file in fixture_files([FIXTURES]):
+        yield file, laid_out(json.loads(file.read_bytes()))
 
 
 @click.command()
@@ -35,7 +39,7 @@ def derived_files() -> Iterator[tuple[Path, str]]:
 def main(check: bool) -> None:
     stale = {file: text for file, text in derived_files() if not file.exists() or file.read_text("utf-8") != text}
     for file, text in stale.items():
-        click.echo(f"spec/{file.relative_to(spec.FOLDER)}: {'out of date; run make generate' if check else 'written'}")
+        click.echo(f"{file.parent.name}/{file.name}: {'out of date; run make generate' if check else 'written'}")
         if not check:
             file.write_text(text, "utf-8")
     sys.exit(check and bool(stale))

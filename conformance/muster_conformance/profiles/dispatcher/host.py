@@ -8,8 +8,8 @@ from muster.core.dispatcher.sessions import Preset, Session
 from muster_conformance.adapters.protocol import Nothing
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.dispatcher import messages as m
-from muster_conformance.scenes.callbacks import CallFailed, responds
-from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.callbacks import CallFailed
+from muster_conformance.scenes.scene import Scene, responds
 
 
 class Host:
@@ -25,7 +25,7 @@ class Host:
     def add(self, session: Session, log: str | None = None) -> None:
         name = session.session_id
         self.sessions[name] = session
-        path = self._scene.path(log or self.logs.get(name) or f"sessions/{name}/log")
+        path = self._scene.folder.path(log or self.logs.get(name) or f"sessions/{name}/log")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         self.logs[name] = str(path)
@@ -110,7 +110,7 @@ def _cancel(scene: Scene, call: m.Cancel) -> m.Cancelled:
 
 @responds(m.Locate)
 def _locate(scene: Scene, _: m.Locate) -> m.Located:
-    return m.Located(root=str(scene.path("sessions")), logs=scene.part(Host).logs)
+    return m.Located(root=str(scene.folder.path("sessions")), logs=scene.part(Host).logs)
 
 
 @responds(m.Detach)

@@ -13,9 +13,10 @@ from muster.core.registry.table import Table
 from muster.core.registry.tokens import write
 from muster_conformance.errors import AdapterBroke, Allowed, Mismatch, PortError
 from muster_conformance.profiles.engine.messages import Turn, TurnResult
-from muster_conformance.scenes.callbacks import responds
-from muster_conformance.scenes.scene import CONSTANTS, MAIN, TABLE, Scene
+from muster_conformance.scenes.conversation import MAIN
+from muster_conformance.scenes.scene import Scene, responds
 from muster_conformance.scenes.templates import literal
+from muster_conformance.scenes.variables import CONSTANTS, TABLE
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.callbacks import ScriptCalls
 from muster_conformance.steps.polling import eventually
@@ -37,10 +38,10 @@ class ToolStep(Step, kw_only=True):
 
     def call(self, scene: Scene, name: str, given: dict[str, Any], may_refuse: bool = False) -> dict[str, Any]:
         """Calls a tool with what is not null in `given`, and judges its output."""
-        before = scene.read(TABLE) if may_refuse else None
+        before = scene.folder.read(TABLE) if may_refuse else None
         present = {key: value for key, value in scene.fill(given).items() if value is not None}
-        output: dict[str, Any] = scene.request("engine.tool", {"name": name, "input": present}, self.on)["output"]
-        if may_refuse and output.get("step") == "validate" and scene.read(TABLE) == before:
+        output: dict[str, Any] = scene.port.request("engine.tool", {"name": name, "input": present}, self.on)["output"]
+        if may_refuse and output.get("step") == "validate" and scene.folder.read(TABLE) == before:
             raise Allowed(f"{name} refused it")
         try:
             scene.expect(self.expect, output, name)
@@ -73,7 +74,7 @@ class Spawn(ToolStep, kw_only=True):
         output = self.call(scene, "spawn_worker", given, self.or_refused)
         if "sessionId" in output:
             scene.variables[self.save] = output["sessionId"]
-        scene.settle()
+        scene.port.settle()
 
 
 @step("engine.send")
@@ -85,7 +86,7 @@ class Send(ToolStep, kw_only=True):
 
     def run(self, scene: Scene) -> None:
         self.call(scene, "session_send_message", {"target": self.target, "content": self.content})
-        scene.settle()
+        scene.port.settle()
 
 
 @step("engine.status")
@@ -107,12 +108,12 @@ class Deliver(Step):
 
     def run(self, scene: Scene) -> None:
         if self.deliverable == "unknown":
-            scene.write("results", "Not a folder.\n")
+            scene.folder.write("results", "Not a folder.\n")
             return
-        scene.path("results").mkdir(exist_ok=True)
+        scene.folder.path("results").mkdir(exist_ok=True)
         for wid in self.wids if self.deliverable != "none" else ():
             status = "OK" if self.deliverable == "ok" else "ERR: out of quota"
-            scene.write(f"results/{wid}-task.md", f"# Worker {wid}\n\n- status: {status}\n\n## Reply\n")
+            scene.folder.write(f"results/{wid}-task.md", f"# Worker {wid}\n\n- status: {status}\n\n## Reply\n")
 
 
 @step("engine.annotate")
@@ -122,7 +123,7 @@ class Annotate(Step):
     words: str
 
     def run(self, scene: Scene) -> None:
-        scene.write(TABLE, literal(scene.table().to_bytes().removesuffix(b"\n")) + f" {self.words}\n")
+        scene.folder.write(TABLE, literal(scene.folder.table().to_bytes().removesuffix(b"\n")) + f" {self.words}\n")
 
 
 @step("engine.edit")
@@ -136,7 +137,7 @@ class Edit(Step):
     remove: bool = False
 
     def run(self, scene: Scene) -> None:
-        scene.write(TABLE, literal(self.applied_to(scene.table()).to_bytes()))
+        scene.folder.write(TABLE, literal(self.applied_to(scene.folder.table()).to_bytes()))
 
     def applied_to(self, table: Table) -> Table:
         if self.remove:
@@ -157,8 +158,8 @@ class Move(Step):
     to: str
 
     def run(self, scene: Scene) -> None:
-        scene.path(self.path).replace(scene.path(self.to))
-        scene.transcript.note(f"move {scene.path(self.path)} to {scene.path(self.to)}")
+        scene.folder.path(self.path).replace(scene.folder.path(self.to))
+        scene.transcript.note(f"move {scene.folder.path(self.path)} to {scene.folder.path(self.to)}")
 
 
 @step("engine.round")
@@ -167,7 +168,7 @@ class TryRound(Step):
 
     def run(self, scene: Scene) -> None:
         try:
-            scene.finish(scene.begin("engine.tick"))
+            scene.port.finish(scene.port.begin("engine.tick"))
         except PortError as error:
             if isinstance(error, AdapterBroke):
                 raise
@@ -181,7 +182,7 @@ class AwaitVerdict(Step):
 
     def run(self, scene: Scene) -> None:
         def is_closed() -> bool:
-            row = scene.table().find(self.wid)
+            row = scene.folder.table().find(self.wid)
             return row is not None and row.status != Status.RUNNING
 
         if not eventually(scene, is_closed):
@@ -193,7 +194,7 @@ class CheckPrivacy(Step):
     """Checks that other users cannot read any file in the results folder."""
 
     def run(self, scene: Scene) -> None:
-        folder = scene.path("results")
+        folder = scene.folder.path("results")
         for path in folder.iterdir():
             if folder.stat().st_mode & stat.S_IXOTH and path.stat().st_mode & stat.S_IROTH:
                 raise Mismatch(f"every user can read {path.name}, whose mode is {stat.S_IMODE(path.stat().st_mode):o}")
@@ -207,7 +208,7 @@ class CheckReport(Step, kw_only=True):
     expect: Any
 
     def run(self, scene: Scene) -> None:
-        wid, folder = scene.fill(self.wid), scene.path("results")
+        wid, folder = scene.fill(self.wid), scene.folder.path("results")
         names = sorted(os.listdir(folder)) if folder.is_dir() else []
         own = reports_by_wid(names, [wid]).get(wid, [])
         if len(own) != 1:
@@ -226,10 +227,10 @@ class CheckReceipts(Step):
     on: str = MAIN
 
     def run(self, scene: Scene) -> None:
-        scene.settle()
-        messages = scene.request("engine.poll", {"session": scene.fill(self.to)}, self.on)["messages"]
+        scene.port.settle()
+        messages = scene.port.request("engine.poll", {"session": scene.fill(self.to)}, self.on)["messages"]
         lines = [message["content"] for message in messages]
-        _check_receipts(lines, scene.table())
+        _check_receipts(lines, scene.folder.table())
         if self.expect is not None:
             scene.expect(self.expect, lines, "receipts")
 

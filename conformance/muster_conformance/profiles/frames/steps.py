@@ -37,7 +37,7 @@ _STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
 
 def _sample(scene: Scene) -> Any:
-    message = scene.request("frames.sample", {"text": MARK})["message"]
+    message = scene.port.request("frames.sample", {"text": MARK})["message"]
     if compact(message).count(compact(MARK)) != 1:
         raise Mismatch(f"frames.sample: expected a message that holds the text once, got {show_value(message)}")
     return message
@@ -78,7 +78,7 @@ class Feed(Step):
         cuts = self._cuts(frames)
         link = self.side and {"worker_id": "W1", "side": self.side}
         args = {"data": b64encode(data).decode(), "cuts": cuts, "end": self.end, "echo": not self.free}
-        readings = scene.request("frames.decode", {**args, "limit": self.limit, "link": link})["readings"]
+        readings = scene.port.request("frames.decode", {**args, "limit": self.limit, "link": link})["readings"]
         scene.expect(len(cuts), len(readings), "the number of readings")
         wanted = [json.loads(frame[4:]) for frame in frames[: self.delivers]]
         for offsets, reading in zip(cuts, readings, strict=True):
@@ -159,8 +159,8 @@ class Write(Judged):
             )
         limit = None
         if self.slack is not None:
-            limit = len(b64decode(scene.request("frames.encode", {"message": message})["data"])) - 4 + self.slack
-        pending = scene.begin("frames.encode", {"message": message, "limit": limit})
+            limit = len(b64decode(scene.port.request("frames.encode", {"message": message})["data"])) - 4 + self.slack
+        pending = scene.port.begin("frames.encode", {"message": message, "limit": limit})
         self.judge(scene, pending)
         if pending.reply and pending.reply.result:
             self._check(bodies(b64decode(pending.reply.result["data"])), message)
@@ -193,7 +193,7 @@ class CheckMemory(Step):
     within_mib: int | None = None
 
     def run(self, scene: Scene) -> None:
-        scene.need_shared_pids()
+        scene.port.need_shared_pids()
         status = Path(f"/proc/{scene.variables['main.pid']}/status")
         found = re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes()) if status.exists() else None
         if not found:

@@ -10,7 +10,9 @@ import msgspec
 from muster_conformance.adapters.protocol import UNSAVED
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.lock.tracing import Tracer
-from muster_conformance.scenes.scene import TABLE, Pending, Scene, describe
+from muster_conformance.scenes.conversation import Pending, describe
+from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.text import shorten, show_bytes, visible
 
 ADD, INCREMENT = "lock.add", "lock.increment"
@@ -58,12 +60,12 @@ class History:
         self.notes: list[Event] = []
         self._scene = scene
         self._began = time.time()
-        self._rows_before = {row.wid for row in scene.table().rows}
+        self._rows_before = {row.wid for row in scene.folder.table().rows}
 
     def begin(self, writer: str, op: str, wid: str, timeout_ms: int, **args: Any) -> Write:
         began = time.time()
-        pending = self._scene.begin(op, {"wid": wid, "timeout_ms": timeout_ms, **args}, writer)
-        patience_ms = timeout_ms if self._scene.declares("lock-settings") else _USUAL_TIMEOUT_MS
+        pending = self._scene.port.begin(op, {"wid": wid, "timeout_ms": timeout_ms, **args}, writer)
+        patience_ms = timeout_ms if self._scene.port.declares("lock-settings") else _USUAL_TIMEOUT_MS
         self.writes.append(Write(writer, wid, pending, patience_ms / 1000, began))
         return self.writes[-1]
 
@@ -75,13 +77,13 @@ class History:
 
     def finish(self, write: Write) -> None:
         if write.pending.adapter.is_running:
-            self._scene.finish(write.pending, write.patience)
+            self._scene.port.finish(write.pending, write.patience)
         assert write.is_over
 
     def judge(self) -> None:
         for write in self.writes:
             self.finish(write)
-        table = self._scene.table()
+        table = self._scene.folder.table()
         if lost := self._rows_before - {row.wid for row in table.rows}:
             self.fail(f"the row {min(lost)}, which was there from the start, is gone")
         by_wid: dict[tuple[str, str], list[Write]] = defaultdict(list)
@@ -121,7 +123,7 @@ class History:
     def fail(self, message: str, *proof: Write) -> NoReturn:
         details = {"timeline": self._timeline(proof or self.writes[-4:])}
         if len(self.writes) < _SHOWN:  # after a race, it would bury the timeline
-            details["table afterwards"] = show_bytes(self._scene.read(TABLE) or b"")
+            details["table afterwards"] = show_bytes(self._scene.folder.read(TABLE) or b"")
         raise Mismatch(message, details)
 
     def _timeline(self, proof: Iterable[Write]) -> str:

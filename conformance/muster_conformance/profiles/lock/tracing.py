@@ -16,7 +16,8 @@ from muster_conformance.gate.calls import Call
 from muster_conformance.gate.gate import Gate
 from muster_conformance.gate.paths import Locator, probed_pid
 from muster_conformance.gate.syscalls import Kind
-from muster_conformance.scenes.scene import TABLE, Scene
+from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.variables import TABLE
 
 LOCK = f"{TABLE}.lock"
 
@@ -66,7 +67,7 @@ class Traced(NamedTuple):
 class Tracer:
     def __init__(self, scene: Scene, name: str, at: Point | None, then: str, nth: int) -> None:
         self.calls: list[Traced] = []
-        self._folder = scene.path(".")
+        self._folder = scene.folder.path(".")
         self._locator = Locator(str(self._folder))
         # Whatever lies beside the table may be a lock, in some format.
         self._locks = {LOCK, *(str(path.relative_to(self._folder)) for path in self._folder.rglob("*"))} - {TABLE}
@@ -78,7 +79,7 @@ class Tracer:
         scene.cleanup.callback(self._gate.close)
         scene.cleanup.enter_context(self._gate.serving(self._decide))
         try:
-            scene.start(name, wrapper=self._gate.wrapper)
+            scene.port.start(name, wrapper=self._gate.wrapper)
         except AdapterBroke as broke:
             raise self._gate.why_not_started(broke) from None
 

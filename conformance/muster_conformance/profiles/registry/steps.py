@@ -45,7 +45,7 @@ class CheckTable(Step):
         pattern_checks.check(self.rows, dict[str, _SavedRow], "rows")
 
     def run(self, scene: Scene) -> None:
-        data = scene.read(self.path) or b""
+        data = scene.folder.read(self.path) or b""
         try:
             self._check(scene, data)
         except Mismatch as mismatch:
@@ -62,7 +62,7 @@ class CheckTable(Step):
                 raise Mismatch(f"the table has {len(rows)} rows for {wid}")
             scene.expect(pattern, _view(rows[0]) if rows else None, f"row {wid}")
 
-        missing = Counter(map(scene.content, self.keeps)) - Counter(data.split(b"\n"))
+        missing = Counter(map(scene.folder.content, self.keeps)) - Counter(data.split(b"\n"))
         if missing:
             raise Mismatch(f"this line was lost or changed: {show_bytes(next(iter(missing)))}")
 

@@ -17,7 +17,8 @@ import psutil
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
 from muster_conformance.errors import Mismatch, SuiteError
 from muster_conformance.profiles.supervisor.wire import Wire
-from muster_conformance.scenes.scene import MAIN, Scene
+from muster_conformance.scenes.conversation import MAIN
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.polling import eventually
 
 
@@ -108,8 +109,8 @@ class CaseProcesses:
         self._listener.setblocking(False)
 
     def command(self, name: str, is_agent: bool) -> list[str]:
-        self._scene.need_shared_pids()
-        agent = self._scene.request("supervisor.agent")["command"] if is_agent else []
+        self._scene.port.need_shared_pids()
+        agent = self._scene.port.request("supervisor.agent")["command"] if is_agent else []
         self.by_name.pop(name, None)
         program = str(Path(__file__).with_name("scripted_worker.py"))
         return [sys.executable, "-I", "-S", program, f"{self.root}/cues", name, *agent]
@@ -135,9 +136,9 @@ class CaseProcesses:
 
     def log(self) -> str:
         """Gives what the port has printed lately, and its answers to `supervisor.start`."""
-        self._scene.settle()
-        self._log += self._scene.adapters[MAIN].take_stderr()
-        return self._log + repr([pending.reply for pending in self._scene.begun.values()])
+        self._scene.port.settle()
+        self._log += self._scene.port.adapters[MAIN].take_stderr()
+        return self._log + repr([pending.reply for pending in self._scene.port.begun.values()])
 
     def is_private(self, path: str) -> bool:
         """Tells whether the socket, or a folder that the port made for it, shuts out every other user (SUP-9)."""

@@ -22,10 +22,11 @@ from muster_conformance.profiles.supervisor.messages import Run, Standing, Statu
 from muster_conformance.profiles.supervisor.processes import CaseProcesses
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scenes import patterns, templates
-from muster_conformance.scenes.scene import MAIN, Scene
+from muster_conformance.scenes.conversation import MAIN
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, parse_step, step
 from muster_conformance.steps.base import refuse_beside
-from muster_conformance.steps.polling import eventually, off_the_record
+from muster_conformance.steps.polling import eventually
 from muster_conformance.steps.requests import Await, save_variables
 from muster_conformance.text import show_value
 
@@ -64,7 +65,7 @@ class OpenSupervisor(Step):
 
     def run(self, scene: Scene) -> None:
         folder = str(scene.part(CaseProcesses).folder)
-        scene.request("supervisor.open", {"folder": folder, "manual": self.manual, **_NEVER, **self.times})
+        scene.port.request("supervisor.open", {"folder": folder, "manual": self.manual, **_NEVER, **self.times})
 
 
 class OnWorker(Step, kw_only=True):
@@ -85,7 +86,7 @@ class Launch(OnWorker, kw_only=True):
     def run(self, scene: Scene) -> None:
         processes, worker = scene.part(CaseProcesses), self.worker
         args = {"worker": worker, "command": processes.command(worker, self.agent), "trust": scene.fill(self.trust)}
-        scene.begun[worker] = scene.begin("supervisor.start", args)
+        scene.port.begun[worker] = scene.port.begin("supervisor.start", args)
         if self.to is None:
             return
         process = processes.named(worker)
@@ -134,7 +135,7 @@ class Adopt(OnWorker):
             processes.command(worker, is_agent=True),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=scene.cleanup.enter_context(scene.path("agent.stderr").open("wb")),
+            stderr=scene.cleanup.enter_context(scene.folder.path("agent.stderr").open("wb")),
             env=scene.part(_environment) | {DESCRIPTOR_VARIABLE: str(theirs.fileno())},
             pass_fds=[theirs.fileno()],
             start_new_session=True,
@@ -147,7 +148,7 @@ class Adopt(OnWorker):
         try:
             peer = scene.cleanup.enter_context(listener.accept()[0])
         except TimeoutError:
-            stderr = (scene.read("agent.stderr") or b"").decode(errors="replace")
+            stderr = (scene.folder.read("agent.stderr") or b"").decode(errors="replace")
             raise Mismatch(f"the test agent did not connect. Its stderr: {show_value(stderr)}") from None
         process.wire = Wire(worker, "supervisor", lambda: _receive(peer), lambda data, _: _send(peer, data))
         process.hang_up = peer.close
@@ -229,8 +230,8 @@ class Pause(Step):
         _check_steps(self.steps)
 
     def run(self, scene: Scene) -> None:
-        adapter = scene.adapters[MAIN]
-        if scene.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
+        adapter = scene.port.adapters[MAIN]
+        if scene.port.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
             raise Skip("a time ran out before the port could be paused")
         time.sleep(0.1)  # a pause shows the fault only if it finds the port waiting for its sockets
         scene.transcript.note(f"the port is stopped for {self.ms} ms")
@@ -324,11 +325,11 @@ class Until(OnWorker, kw_only=True):
 
     def run(self, scene: Scene) -> None:
         args, wanted = {"worker": self.worker}, [*self.states, *_FINAL]
-        with off_the_record(scene):
-            arrived = eventually(scene, lambda: scene.request("supervisor.status", args)["state"] in wanted)
-        scene.settle()
+        with scene.transcript.paused():
+            arrived = eventually(scene, lambda: scene.port.request("supervisor.status", args)["state"] in wanted)
+        scene.port.settle()
         if not arrived:
-            state = scene.request("supervisor.status", args)["state"]
+            state = scene.port.request("supervisor.status", args)["state"]
             raise Mismatch(f"expected the state to become {' or '.join(self.states or _FINAL)}, and it stayed {state}")
         request(Status(worker=self.worker), expect=self.expect, save=self.save).run(scene)
 
@@ -432,5 +433,5 @@ class CheckView(Step):
     at_most: int
 
     def run(self, scene: Scene) -> None:
-        events = scene.request("supervisor.read", {"view": self.view})["events"]
+        events = scene.port.request("supervisor.read", {"view": self.view})["events"]
         scene.expect({"$between": [1, self.at_most]}, len(events), "the number of events in the view")

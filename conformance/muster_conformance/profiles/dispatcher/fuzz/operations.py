@@ -21,7 +21,7 @@ from muster_conformance.profiles.dispatcher.fuzz.model import DispatcherModel
 from muster_conformance.profiles.dispatcher.steps.workers import AddWorker, CheckPrompts, Report, SetSession, State
 from muster_conformance.profiles.lock.steps.files import Hold, Release
 from muster_conformance.profiles.registry.steps import CheckTable
-from muster_conformance.scenes.scene import TABLE
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps.callbacks import CheckCalls
 from muster_conformance.steps.files import CheckFile, CheckFolder, Unchanged, Write
 from muster_conformance.steps.requests import Await, Settle

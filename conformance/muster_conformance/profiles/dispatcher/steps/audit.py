@@ -43,13 +43,13 @@ class _Snapshot:
 
     def __init__(self, scene: Scene) -> None:
         host, folder = scene.part(Host), scene.variables["dir"]
-        self.table = scene.table()
+        self.table = scene.folder.table()
         self.rows = {row.wid: row for row in self.table.rows}
         self.sessions = dict(host.sessions)
         self.logs = {name for name, path in host.logs.items() if os.path.exists(path)}
         self.calls = len(scene.callbacks.calls)
         self.results = _files_in(f"{folder}/results")
-        self.inbox = None if os.path.isdir(f"{folder}/{INBOX}") else scene.read(INBOX) or b""
+        self.inbox = None if os.path.isdir(f"{folder}/{INBOX}") else scene.folder.read(INBOX) or b""
         self.sidecars: dict[str, dict[str, str]] = {}
         for wid in self.rows:
             files = _files_in(f"{folder}/workspaces/{wid}")
@@ -187,7 +187,7 @@ class _Auditor:
         sessions = self.after.sessions
         for everyone in False, True:
             rows = listing.shown_rows(self.after.table, ListWorkers(all=everyone), BOSS, sessions, UTC)
-            shown = self.scene.request("dispatcher.list_workers", {"arguments": {"all": everyone}}).get("workers")
+            shown = self.scene.port.request("dispatcher.list_workers", {"arguments": {"all": everyone}}).get("workers")
             states = [listing.listed(row, {}, sessions, self.me).state for row in rows]
             wanted = [{"wid": r.wid, "status": r.status, "state": state} for r, state in zip(rows, states, strict=True)]
             self.require("DSP-39", {"$unordered": wanted}, shown, "the workers listed")
@@ -213,7 +213,7 @@ class _Auditor:
             elif judgement := judgements.get(wid):
                 if judgement.rule.then == "retry" and audit.trouble != "lock":
                     creations += 1
-                if (rule := _blamed(judgement)) != "DSP-29" or self.scene.declares("dispatcher-takeover"):
+                if (rule := _blamed(judgement)) != "DSP-29" or self.scene.port.declares("dispatcher-takeover"):
                     self._outcome(rule, judgement, now)
                 self._alerts(judgement, now)
                 if is_terminal(now.status) and "notify" in before.due_after(row, now.status, self.watch):
@@ -248,12 +248,12 @@ class _Auditor:
         return None
 
     def _alerts(self, judgement: RowJudgement, now: Row) -> None:
-        alerts = (self.scene.read("alerts.log") or b"").decode(errors="replace")
+        alerts = (self.scene.folder.read("alerts.log") or b"").decode(errors="replace")
         if now.status == "FAILED" and self.audit.trouble != "crash":
             self.require("DSP-38", {"$contains": [now.wid]}, alerts, "alerts.log")
         is_orphan = judgement.has_dead_owner and judgement.row.status == now.status == "RUNNING"
         is_overdue = judgement.evidence["age"] == "reached" and not self.audit.trouble
-        if is_orphan and is_overdue and self.scene.declares("dispatcher-takeover"):
+        if is_orphan and is_overdue and self.scene.port.declares("dispatcher-takeover"):
             self.require("DSP-29", {"$contains": [now.wid]}, alerts, "alerts.log")
 
     def _retry(self, row: Row, now: Row) -> None:
@@ -270,7 +270,7 @@ class _Auditor:
             self.require("DSP-25", {"$contains": [recipient]}, block, f"the feedback block of {row.wid}")
         has_workspace = bool(sidecars.get(".workspace", "").strip())
         self.require("DSP-25", has_workspace, session in self.scene.part(Host).in_workspace, "being in a workspace")
-        if self.scene.declares("dispatcher-ledger") and (model := row.get("model")):
+        if self.scene.port.declares("dispatcher-ledger") and (model := row.get("model")):
             selection = {"sessionId": session, "model": model}
             self.require("DSP-27", {"$contains": [selection]}, self.made("selectModel"), "the models selected")
         kept = {key: row.get(key) for key in ("source", "report_to", "autodel")}
@@ -287,14 +287,14 @@ class _Auditor:
                 continue
             self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
-            if self.scene.declares("dispatcher-ledger"):
+            if self.scene.port.declares("dispatcher-ledger"):
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
             self.require("DSP-35", {"$between": [0, 1 + self.memory.crashes]}, len(copies), f"the number of {what}")
             is_ours = due_under == self.me.pid
             if "notify" not in self.after.due_after(row, row.status, self.watch):
                 self.memory.excused.add(wid)
             may_lapse = wid in self.memory.excused or not self.after.sidecars[wid]
-            if is_calm and not may_lapse and (is_ours or self.scene.declares("dispatcher-takeover")):
+            if is_calm and not may_lapse and (is_ours or self.scene.port.declares("dispatcher-takeover")):
                 self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
 
     def _archiving(self) -> None:

@@ -11,8 +11,9 @@ from muster.core.registry.stamps import format_stamp
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.scenes import pattern_checks
-from muster_conformance.scenes.scene import TABLE, Scene
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.scenes.templates import literal
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.base import refuse_beside
 from muster_conformance.text import show_value
@@ -44,7 +45,7 @@ class SetSession(Step):
         pattern_checks.check(self.fields, Session, "fields")  # the host would drop a field that it does not know
 
     def run(self, scene: Scene) -> None:
-        row = scene.table().find(self.of) if self.of else None
+        row = scene.folder.table().find(self.of) if self.of else None
         host, name, fields = scene.part(Host), row.get("sess") if row else scene.fill(self.id), scene.fill(self.fields)
         if not name:
             return
@@ -79,7 +80,7 @@ class AddWorker(Step):
         tokens = {key: value for key, value in scene.fill(usual | self.tokens).items() if value is not None}
         extra = " ".join(f"{key}={value}" for key, value in tokens.items())
         line = f"{wid}\t{format_stamp(scene.variables['now'] - self.age)}\t{self.status}\t{extra}\n"
-        scene.write(TABLE, literal(scene.table().to_bytes() + line.encode()))
+        scene.folder.write(TABLE, literal(scene.folder.table().to_bytes() + line.encode()))
 
         sidecars = {
             ".brief": "Do the job.",
@@ -87,17 +88,17 @@ class AddWorker(Step):
             ".retries": tokens.get("retries", "0"),
             ".autoDelete": tokens.get("autodel"),
             ".reportTo": tokens.get("report_to"),
-            ".reportFile": scene.path(f"results/{wid}-job.md"),
+            ".reportFile": scene.folder.path(f"results/{wid}-job.md"),
         }
-        folder = scene.path(f"workspaces/{wid}")
+        folder = scene.folder.path(f"workspaces/{wid}")
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in sidecars.items():
             if text is not None:
                 (folder / name).write_text(str(text), "utf-8")
         scene.transcript.note(f"write the sidecars of {wid}")
         if self.report != "none":
-            scene.path("results").mkdir(exist_ok=True)
-            scene.write(f"results/{wid}-job.md", _REPORTS[self.report])
+            scene.folder.path("results").mkdir(exist_ok=True)
+            scene.folder.write(f"results/{wid}-job.md", _REPORTS[self.report])
         if "sess" in tokens:
             SetSession(id=tokens["sess"], state=self.session, fields={"title": f"{wid}·job"}).run(scene)
 
@@ -124,6 +125,6 @@ class MakeFifo(Step):
     path: str
 
     def run(self, scene: Scene) -> None:
-        scene.path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        os.mkfifo(scene.path(self.path))
-        scene.transcript.note(f"make the FIFO {scene.path(self.path)}")
+        scene.folder.path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        os.mkfifo(scene.folder.path(self.path))
+        scene.transcript.note(f"make the FIFO {scene.folder.path(self.path)}")

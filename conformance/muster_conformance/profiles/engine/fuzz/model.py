@@ -20,7 +20,7 @@ from muster_conformance.profiles.engine import messages as m
 from muster_conformance.profiles.engine.fuzz.oracle import Oracle
 from muster_conformance.profiles.engine.steps import AskStatus, CheckReceipts, CheckReport, Send, Spawn
 from muster_conformance.profiles.registry.steps import CheckTable
-from muster_conformance.scenes.scene import CONSTANTS
+from muster_conformance.scenes.variables import CONSTANTS
 from muster_conformance.steps.callbacks import CheckCalls, Release, ScriptCalls
 from muster_conformance.steps.requests import Settle
 

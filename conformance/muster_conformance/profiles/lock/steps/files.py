@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from muster_conformance.errors import Mismatch, NotApplicable, Skip
-from muster_conformance.scenes.scene import MAIN, Scene
+from muster_conformance.scenes.conversation import MAIN
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually
@@ -30,10 +31,10 @@ class Hold(Step):
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
-        scene.need_shared_pids()
-        path, draft = scene.path(self.path), scene.path("suite's draft")
+        scene.port.need_shared_pids()
+        path, draft = scene.folder.path(self.path), scene.folder.path("suite's draft")
         live = f"{os.getpid()}\t{time.time_ns() // 1_000_000}\t{os.urandom(8).hex()}\n"
-        content = scene.content(live if self.content is None else self.content)
+        content = scene.folder.content(live if self.content is None else self.content)
         file = scene.cleanup.enter_context(draft.open("wb", buffering=0))
         file.write(content)
         if self.flock:
@@ -49,7 +50,7 @@ class Hold(Step):
         if not eventually(scene, is_taken):
             raise Mismatch(f"the port does not let go of {path.name}")
         draft.unlink()
-        scene.remembered[str(path)] = content
+        scene.folder.remembered[str(path)] = content
         flock = f", with its flock {self.flock}" if self.flock else ""
         scene.transcript.note(f"create {path}, {self.age_ms / 1000:g} s old{flock}", content)
 
@@ -61,8 +62,8 @@ class Release(Step):
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
-        path = scene.path(self.path)
-        if scene.read(self.path) != scene.remembered[str(path)]:
+        path = scene.folder.path(self.path)
+        if scene.folder.read(self.path) != scene.folder.remembered[str(path)]:
             raise Mismatch(f"the port broke {path.name} while its holder was alive")
         path.unlink()
         scene.transcript.note(f"release {path}")
@@ -76,10 +77,10 @@ class CheckToken(Step):
     path: str = LOCK
 
     def run(self, scene: Scene) -> None:
-        if self.path == LOCK and scene.read(LOCK) is None:
+        if self.path == LOCK and scene.folder.read(LOCK) is None:
             raise Skip("the port has to lock by creating <table>.lock (LCK-3), for the content of that to be judged")
-        name, content = scene.path(self.path).name, (scene.read(self.path) or b"").decode("latin-1")
-        scene.expect({"$regex": f"{scene.adapters[self.on].greeting.pid}\t[^\t\n]*\t[^\t\n]+\n?"}, content, name)
+        name, content = scene.folder.path(self.path).name, (scene.folder.read(self.path) or b"").decode("latin-1")
+        scene.expect({"$regex": f"{scene.port.adapters[self.on].greeting.pid}\t[^\t\n]*\t[^\t\n]+\n?"}, content, name)
         token, seen = content.split("\t")[2].rstrip("\n").partition(",")[0], scene.part(_tokens)
         if token in seen:
             raise Mismatch(f"{name} has the token {token!r}, and so had an earlier lock file")
@@ -99,7 +100,7 @@ class Backdate(Step):
 
 
 def backdate(scene: Scene) -> None:
-    for path in scene.path(".").rglob("*"):
+    for path in scene.folder.path(".").rglob("*"):
         with suppress(FileNotFoundError):
             os.utime(path, (scene.part(_an_hour_ago),) * 2, follow_symlinks=False)
     scene.transcript.note("date every file an hour back")
@@ -122,7 +123,7 @@ class Mode(Step):
         super().validate(given)
 
     def run(self, scene: Scene) -> None:
-        path = scene.path(self.path)
+        path = scene.folder.path(self.path)
         mode = stat.S_IMODE(path.stat().st_mode)
         if self.set is None:
             scene.expect(self.expect, f"{mode:03o}", f"the mode of {path.name}")
@@ -140,11 +141,11 @@ class Chown(Step):
     check: bool = False
 
     def run(self, scene: Scene) -> None:
-        path = scene.path("${path}")
+        path = scene.folder.path("${path}")
         if self.check:
             scene.expect(list(_STRANGER), [path.stat().st_uid, path.stat().st_gid], "the table's owner and group")
             return
-        scene.need_shared_pids()  # a container may have users of its own too
+        scene.port.need_shared_pids()  # a container may have users of its own too
         try:
             os.chown(path, *_STRANGER)
         except OSError:

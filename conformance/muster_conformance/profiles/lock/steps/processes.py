@@ -35,7 +35,7 @@ class Bystander(Step):
     identify: bool = False
 
     def run(self, scene: Scene) -> None:
-        scene.need_shared_pids()
+        scene.port.need_shared_pids()
         process = _headless(scene) if self.state == "headless" else scene.part(_bystander)
         if self.name:
             _rename(scene, process, self.name)
@@ -121,6 +121,6 @@ class Confine(Step):
             powers = "-chown,-dac_override,-dac_read_search"
             wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
         try:
-            scene.start(self.on, env=_PLAIN_RUNTIME, wrapper=wrapper)
+            scene.port.start(self.on, env=_PLAIN_RUNTIME, wrapper=wrapper)
         except AdapterBroke as broke:
             raise Skip(f"the adapter does not start when it is confined: {broke}") from None

@@ -13,9 +13,11 @@ from muster_conformance.adapters.protocol import UNSAVED
 from muster_conformance.errors import Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History, Write
 from muster_conformance.profiles.lock.steps.files import LOCK, backdate
-from muster_conformance.scenes.scene import MAIN, TABLE, Scene, describe
+from muster_conformance.scenes.conversation import MAIN, describe
+from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import Step, step
-from muster_conformance.steps.polling import eventually, off_the_record
+from muster_conformance.steps.polling import eventually
 
 _TIMEOUT_MS = 2_000
 _PAUSE_SECONDS = 0.02
@@ -39,9 +41,9 @@ class Race(Step):
 
     def run(self, scene: Scene) -> None:
         names = [MAIN, *(f"P{number}" for number in range(2, self.writers + 1))]
-        scene.start(*(name for name in names if name not in scene.adapters))
+        scene.port.start(*(name for name in names if name not in scene.port.adapters))
         scene.transcript.note(f"race {self.writers} writers, with {self.writes} writes each")
-        with off_the_record(scene):  # the timeline tells it better
+        with scene.transcript.paused():  # the timeline tells it better
             self._race(scene, names)
 
     def _race(self, scene: Scene, names: list[str]) -> None:
@@ -65,7 +67,7 @@ class Race(Step):
                 upsets.pop()(scene, _holder(scene) or chance.choice(list(flying)))
             oldest = next(iter(flying.values()))
             with _slow_reading(scene) if self.reader else nullcontext():
-                if not scene.wait_until(lambda: any(write.is_over for write in flying.values()), oldest.patience):
+                if not scene.port.wait_until(lambda: any(write.is_over for write in flying.values()), oldest.patience):
                     history.finish(oldest)
             for write in [write for write in flying.values() if write.is_over]:
                 history.finish(flying.pop(write.writer))
@@ -93,45 +95,45 @@ class JudgeHistory(Step):
         backdate(scene)
         last = history.begin(MAIN, ADD, "last", _TIMEOUT_MS)
         history.judge()
-        if last.refusal and scene.declares("lock-name"):
+        if last.refusal and scene.port.declares("lock-name"):
             history.fail(f"with no other writer at work, a write met {describe(last.pending.reply)}", last)
         if all_timed_out:
             raise Skip("a write has to get the lock, and each of this case's timed out")
 
 
 def _holder(scene: Scene) -> str | None:
-    holder = holder_of(scene.read(LOCK) or b"")
-    pids = {adapter.greeting.pid: name for name, adapter in scene.adapters.items()}
+    holder = holder_of(scene.folder.read(LOCK) or b"")
+    pids = {adapter.greeting.pid: name for name, adapter in scene.port.adapters.items()}
     return pids.get(holder.process.pid) if holder else None
 
 
 def _pause(scene: Scene, name: str) -> None:
     scene.part(History).note(name, "gets SIGSTOP")
-    scene.adapters[name].signal(signal.SIGSTOP)
+    scene.port.adapters[name].signal(signal.SIGSTOP)
     try:
-        scene.pause(_PAUSE_SECONDS)
+        scene.port.pause(_PAUSE_SECONDS)
     finally:
-        scene.adapters[name].signal(signal.SIGCONT)
+        scene.port.adapters[name].signal(signal.SIGCONT)
     scene.part(History).note(name, "gets SIGCONT")
 
 
 def _kill(scene: Scene, name: str) -> None:
     victims = [name]
     _end(scene, name)
-    if not scene.declares("lock-file") or scene.read(LOCK) == b"":
+    if not scene.port.declares("lock-file") or scene.folder.read(LOCK) == b"":
         # Only age will free this lock, and it may be aged only while nobody can be holding it.
-        victims = list(scene.adapters)
+        victims = list(scene.port.adapters)
         for other in set(victims) - {name}:
             _end(scene, other)
         backdate(scene)
-    scene.start(*victims)
+    scene.port.start(*victims)
 
 
 def _end(scene: Scene, name: str) -> None:
     import psutil
 
-    pid = scene.adapters[name].greeting.pid
-    scene.kill(name)
+    pid = scene.port.adapters[name].greeting.pid
+    scene.port.kill(name)
     scene.part(History).note(name, "gets SIGKILL")
     if not eventually(scene, lambda: not psutil.pid_exists(pid)):
         raise Skip(f"the port's pid {pid} outlives the adapter's command; start the port with `exec`")
@@ -142,7 +144,7 @@ def _slow_reading(scene: Scene) -> Iterator[None]:
     """Reads the table before and after the block, through one descriptor."""
     history = scene.part(History)
     try:
-        descriptor = os.open(scene.path(TABLE), os.O_RDONLY)
+        descriptor = os.open(scene.folder.path(TABLE), os.O_RDONLY)
     except FileNotFoundError:
         history.fail("a reader found no table")
     with open(descriptor, "rb", buffering=0) as file:

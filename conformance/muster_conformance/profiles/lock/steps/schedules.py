@@ -8,7 +8,8 @@ from muster_conformance.adapters.protocol import is_refusal_among
 from muster_conformance.errors import AdapterBroke, NotApplicable, Skip
 from muster_conformance.profiles.lock.history import ADD, INCREMENT, History
 from muster_conformance.profiles.lock.tracing import LOCK, Point, Traced, Tracer
-from muster_conformance.scenes.scene import MAIN, Scene, describe
+from muster_conformance.scenes.conversation import MAIN, describe
+from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 
@@ -48,12 +49,12 @@ class Begin(Step):
     pause: bool = False
 
     def run(self, scene: Scene) -> None:
-        history, pause = scene.part(History), scene.path(_PAUSE)
+        history, pause = scene.part(History), scene.folder.path(_PAUSE)
         # Behind a writer that we hold, a port may wait for longer than we care to, and is at no fault.
         is_behind = not self.pause and not all(earlier.is_over for earlier in history.writes)
-        may_wait = is_behind and (pause.exists() or not scene.declares("lock-settings"))
+        may_wait = is_behind and (pause.exists() or not scene.port.declares("lock-settings"))
         op, wid, args = ADD, self.wid, {}
-        if self.pause and scene.declares("lock-update"):
+        if self.pause and scene.port.declares("lock-update"):
             op, args = INCREMENT, {"pause": str(pause)}
         elif self.pause:
             if self.on not in history.tracers:
@@ -71,7 +72,7 @@ class Begin(Step):
         except AdapterBroke:
             if not (tracer and tracer.struck()):
                 raise
-            scene.kill(self.on)
+            scene.port.kill(self.on)
             history.note(self.on, "gets SIGKILL")
         if tracer and write.is_over:
             tracer.confirm_sight(has_saved=write.result is not None)
@@ -96,7 +97,7 @@ class Resume(Step):
         if self.on in history.tracers:
             history.tracers[self.on].let_go()
         else:
-            scene.path(_PAUSE).unlink()
+            scene.folder.path(_PAUSE).unlink()
         if not held:
             return history.finish(write)
 
@@ -110,7 +111,7 @@ class Resume(Step):
 
 def _lock_version(scene: Scene) -> int | None:
     with suppress(FileNotFoundError):
-        return scene.path(LOCK).lstat().st_ctime_ns
+        return scene.folder.path(LOCK).lstat().st_ctime_ns
     return None
 
 
@@ -119,7 +120,7 @@ class Linger(Step):
     """Gives a port that waits for the lock a moment in which to do wrong. A correct port passes however short it is."""
 
     def run(self, scene: Scene) -> None:
-        scene.pause(0.05)
+        scene.port.pause(0.05)
 
 
 @step("lock.struck")

@@ -63,8 +63,8 @@ class Replay(Step, kw_only=True):
 def _search_for(scene: Scene, scenario: Scenario) -> Search:
     if "other" in scenario.writers:
         raise Skip("the finding has another port's writer in it, so `muster explore --replay --with` has to play it")
-    scene.need_shared_pids()
-    launcher, declared = scene.launcher, [name for name in ("lock-file", "lock-settings") if scene.declares(name)]
+    scene.port.need_shared_pids()
+    launcher, declared = scene.launcher, [name for name in ("lock-file", "lock-settings") if scene.port.declares(name)]
     port = Port("the port", launcher.command, tuple(declared))
     return scene.lasting.get(
         "search", lambda: Search({"port": port, "reference": REFERENCE}, launcher.timeout, launcher)

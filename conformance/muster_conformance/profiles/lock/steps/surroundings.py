@@ -29,7 +29,7 @@ class Acl(Step):
     expect: str = ""
 
     def run(self, scene: Scene) -> None:
-        path = scene.path("." if self.default else "${path}")
+        path = scene.folder.path("." if self.default else "${path}")
         if self.set is None:
             scene.expect(self.expect, _read_acl(path), f"the ACL of {path.name}")
         else:
@@ -75,11 +75,11 @@ class Shift(Step):
         if (offset := self.seconds) is None:
             uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
             offset = -int(uptime) - 1
-            scene.pause(1 - uptime % 1)  # the offset is in whole seconds, and may not lead to a time before 0
+            scene.port.pause(1 - uptime % 1)  # the offset is in whole seconds, and may not lead to a time before 0
         wrapper = ["unshare", "--map-root-user", "--time", f"--boottime={offset}", "--fork"]
         if subprocess.run(["env", *wrapper, "true"], capture_output=True).returncode:
             raise Skip("this system does not let us make a time namespace")
         try:
-            scene.start(self.on, wrapper=wrapper)
+            scene.port.start(self.on, wrapper=wrapper)
         except AdapterBroke as broke:
             raise Skip(f"the adapter does not start in a time namespace: {broke}") from None

@@ -23,8 +23,8 @@ from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading
 from muster_conformance.profiles.registry.messages import Add, Move, Set
 from muster_conformance.profiles.registry.steps import CheckTable
-from muster_conformance.scenes.scene import CONSTANTS
 from muster_conformance.scenes.templates import literal, literals
+from muster_conformance.scenes.variables import CONSTANTS
 from muster_conformance.steps.files import CheckFile, Remember, Unchanged
 from muster_conformance.steps.processes import Start
 

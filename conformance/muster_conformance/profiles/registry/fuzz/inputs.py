@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from muster.core import grammar
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.sentences import Sentences
-from muster_conformance.scenes.scene import CONSTANTS
+from muster_conformance.scenes.variables import CONSTANTS
 
 ME: int = CONSTANTS["pid"]
 OTHER: int = CONSTANTS["other"]
