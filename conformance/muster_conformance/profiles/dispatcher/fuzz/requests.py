@@ -1,4 +1,4 @@
-"""HTTP requests: good ones, with none or a few of their parts spoiled."""
+"""HTTP requests: good ones, with at most one part spoiled, since a second defect would hide the first."""
 
 from typing import Any, NamedTuple
 
@@ -88,16 +88,17 @@ class Requests(DispatcherModel):
     def _send(self, draw: Draw, wid: str) -> None:
         good = draw.pick(_REQUESTS)
         headers: dict[str, Any] = {TOKEN_HEADER: _TOKEN, "Content-Type": "application/json", "Host": "127.0.0.1"}
-        if draw.chance(0.7):
+        body = {"wid": wid, "brief": "Count."} if good is _SPAWN else good.body
+        spoiled = draw.weighted({"nothing": 2, "header": 4, "argument": 2, "briefFile": 2})
+        if spoiled == "header":
             headers |= _odd(draw, _HEADERS)
-        body = good.body
-        if good is _SPAWN:
-            body = {"wid": wid, "brief": "Count."} | _odd(draw, _ARGUMENTS)
+        if spoiled == "argument" and body and good is _SPAWN:
+            body |= _odd(draw, _ARGUMENTS)
         rule = self._broken_rule(good, headers, body)
-        if body and good is _SPAWN and draw.chance(0.35):
+        if spoiled == "briefFile" and body and good is _SPAWN:
             path = draw.pick(list(_BRIEF_FILES))
             body |= {"brief": " ", "briefFile": f"${{dir}}/{path}"}
-            rule = rule or (None if _BRIEF_FILES[path] else "DSP-49")
+            rule = None if _BRIEF_FILES[path] else "DSP-49"
 
         def exchange(rule: str, **expect: Any) -> None:
             self.do(Exchange(request=good.line, headers=headers, json=body, expect=expect), rule)
@@ -124,6 +125,5 @@ class Requests(DispatcherModel):
 
 
 def _odd(draw: Draw, choices: dict[str, list[Any]]) -> dict[str, Any]:
-    """Draws up to two names, each with one of its odd values."""
-    pairs = [(name, value) for name, values in choices.items() for value in values]
-    return dict(each.pick(pairs) for each in draw.several(0, 2))
+    """Draws one name, with one of its odd values."""
+    return draw.pick([{name: value} for name, values in choices.items() for value in values])
