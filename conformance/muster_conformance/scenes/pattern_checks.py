@@ -39,6 +39,8 @@ def _check_operator(operator: str, operand: Any, shape: inspect.Type, where: str
     match operator, operand:
         case _ if operator not in OPERATORS:
             raise ValueError(f"{where}: {operator} is not one of {', '.join(OPERATORS)}")
+        case "$not", {"$any": []}:
+            pass  # the fuzzer saves "no id that has been used" even before the first
         case "$any" | "$all", [_, *_]:
             for inner in operand:
                 _check(inner, shape, where)

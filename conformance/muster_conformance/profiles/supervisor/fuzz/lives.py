@@ -49,7 +49,7 @@ class Lives(Model):
             self.get_ready(draw)
         if not self._handle.is_final:
             deaths = [self.exit, self.finish_and_exit, self.fall_silent, self.stall, self.garble, self.cancel_twice]
-            draw.pick([*deaths, self.stop_reading])(draw)
+            draw.pick([*deaths, self.stop_reading, self.surprise])(draw)
 
     def actions(self) -> dict[Action, float]:
         """Favours what the state allows, since most actions are refused or dropped in most states."""
@@ -208,6 +208,15 @@ class Lives(Model):
         self._write(message_piece("turn_completed", self._turn_id(), reply="last"), {"body": "{"})
         self.do(steps.Until(worker=other, states=["READY", "STOPPING"], expect={"state": "READY"}), "SUP-3")
         self._expect_clean_up("SUP-21")
+
+    def surprise(self, draw: Draw) -> None:
+        """Says `ready` again, or `stopped`. A port may read on past either once it is STOPPING."""
+        if self._handle.state == State.STOPPING:
+            self.exit(draw)
+        elif draw.chance():
+            self._say("SUP-21", "stopped", None)
+        else:
+            self._say("SUP-21", "ready", None, token=self._token)
 
     def cancel_twice(self, draw: Draw) -> None:
         """Ends the life too, since a port may or may not write the second cancel to the connection."""
