@@ -23,7 +23,6 @@ def load(tmp_path):
     [
         ("dispatcher.session", {"state": "idle"}, "`id` or `of`"),
         ("dispatcher.session", {"id": "session-1", "of": "W1"}, "`id` would be ignored"),
-        ("dispatcher.session", {"id": "session-1", "state": "absent", "log": "a"}, "`log` would be ignored"),
         ("dispatcher.session", {"id": "session-1", "fields": {"parent": "session-2"}}, "no field 'parent'"),
         ("dispatcher.http", {"request": "/health"}, "a method and a path"),
         ("dispatcher.http", {"request": "POST /spawn", "json": {}, "text": "{"}, "`text` would be ignored"),

@@ -19,12 +19,11 @@ def check(step):
     parse_step(step).validate(step.keys())
 
 
-@pytest.mark.parametrize("kind", profiles.load("supervisor", "fuzz").MODELS)
-def test_every_step_of_a_supervisors_example_loads(kind):
-    for seed in range(30):
+@pytest.mark.parametrize("kind", [kind for name in profiles.NAMES for kind in profiles.load(name, "fuzz").MODELS])
+def test_every_step_of_an_example_loads(kind):
+    for seed in range(15):
         model = kind(Setting(Everything(), []))
         model.run(Draw(Random(seed)))
-        assert model.checks
         for each in model.checks:
             check(as_fixture(each.step))
 

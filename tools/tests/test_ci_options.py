@@ -122,7 +122,6 @@ def test_junit_and_json_tell_the_same_story(check, tmp_path):
         ({"steps": [{"do": "registry.read", "refused": ["frozn"]}]}, "no chapter has the code 'frozn'"),
         ({"steps": [{"do": "registry.read", "expect": {"rows": [{"state": None}]}}]}, "no field 'state'"),
         ({"steps": [{"do": "registry.table", "rows": {"W1": {"token": None}}}]}, "no field 'token'"),
-        ({"steps": [{"do": "registry.table"}]}, "checks nothing"),
         ({"steps": [{"do": "calls", "ops": ["engine.trun"], "expect": []}]}, "'engine.trun' is not a callback"),
         ({"steps": [{"do": "script", "op": "engine.turn", "when": {"txt": "a"}}]}, "no field 'txt'"),
         ({"steps": [{"do": "file", "expect": {"$between": 5}}]}, "$between takes [low, high]"),

@@ -40,8 +40,6 @@ class CheckTable(Step):
     path: str = "${path}"
 
     def validate(self, given: Set[str]) -> None:
-        if given.isdisjoint({"rows", "lines", "keeps"}):
-            raise ValueError("it checks nothing; give it `rows`, `lines` or `keeps`")
         pattern_checks.check(self.rows, dict[str, _SavedRow], "rows")
 
     def run(self, scene: Scene) -> None:

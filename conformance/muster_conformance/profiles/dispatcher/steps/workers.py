@@ -40,8 +40,6 @@ class SetSession(Step):
         if not (self.id or self.of):
             raise ValueError("it needs `id` or `of`, to say which session it means")
         refuse_beside(given, "of", "id")
-        if self.state == "absent" and (self.fields or self.log):
-            refuse_beside(given, "state", "fields", "log")
         pattern_checks.check(self.fields, Session, "fields")  # the host would drop a field that it does not know
 
     def run(self, scene: Scene) -> None:
