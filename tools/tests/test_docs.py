@@ -1,9 +1,13 @@
 """The commands in the manual work, and its links lead somewhere."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+
+from muster_conformance.catalogue.requirements import requirements
+from muster_tools.citations import citations_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,7 +24,24 @@ def test_a_pages_commands_run_in_order(examples, shell, tmp_path, page):
 
 def test_the_readmes_failure_is_what_the_command_prints(muster):
     command, *shown = re.search(r"```console\n\$ (.*?)\n```", (ROOT / "README.md").read_text(), re.S)[1].split("\n")
-    assert muster(*command.split()[1:]).stdout.splitlines()[:-1] == shown[:-1]
+    printed = muster(*command.split()[1:]).stdout.splitlines()
+    assert [re.sub(r" in [0-9.]+ s$", "", line) for line in printed] == [
+        line.removesuffix(" in 0.16 s") for line in shown
+    ]
+
+
+def test_every_public_name_is_where_the_manual_says():
+    rows = re.findall(r"^\| `(muster[\w.]*)` \| (.*?) \|", (ROOT / "docs/api.md").read_text(), re.M)
+    names = [
+        (module, name) for module, cell in rows for name in re.findall(r"`(\w+)`", cell.partition(", in which")[0])
+    ]
+    assert names
+    assert [(module, name) for module, name in names if not hasattr(import_module(module), name)] == []
+
+
+def test_muster_spec_names_the_code_of_a_requirement(muster):
+    assert "muster/core/registry/table.py:" in muster("spec", "reg-13").stdout
+    assert [name for name in requirements() if not citations_of(name)] == []
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -17,7 +17,7 @@ from muster.core.registry.table import Table
 from muster.core.registry.text import fold
 from muster.core.registry.wids import TakenWids
 
-REASON_LIMIT = 200  # code points (REG-40)
+REASON_LIMIT = 200  # code points (REG-40, REG-47)
 
 _OWNER_KEYS = frozenset({"proc", "pid", "inst"})
 _VERDICT_KEYS = frozenset({"ended_at", "fail"})
@@ -88,7 +88,7 @@ def after_event(row: Row, event: str, now: int, reason: str = "") -> Row:
         if retries is None:
             raise Refusal(Code.ILLEGAL_MOVE, f"{row.wid!r} has an unreadable retry count, so it cannot retry")
         started_at, values = format_stamp(now), {"retries": str(retries + 1), "sess": ""}
-    if is_terminal(status):  # REG-39
+    if is_terminal(status):  # REG-39, REG-46
         values = {"ended_at": format_stamp(now), "state": "idle" if row.get("state") else ""}
     if event == "fail":
         values["fail"] = fold(reason, REASON_LIMIT) or "unspecified-failure"

@@ -31,7 +31,10 @@ def parse_stamp(text: str, zone: tzinfo = UTC) -> int | None:
 
 
 def has_aged(stamp: str, now: int, limit_ms: int, zone: tzinfo = UTC) -> bool | None:
-    """Tells whether a stamp's age has reached the limit, or None if it is unreadable or in the future (REG-24)."""
+    """Tells whether a stamp's age has reached the limit, or None if it is unreadable or in the future (REG-24).
+
+    An age is reached at the very millisecond at which it equals the limit (REG-45).
+    """
     instant = parse_stamp(stamp, zone)
     if instant is None or instant > now:
         return None
