@@ -63,6 +63,9 @@ def left_running(processes):
     return list(filter(runs, processes))
 
 
+CURL_THAT_NOTES_ITS_ARGUMENTS = 'curl() { echo "$@" >> arguments; command curl "$@"; }\n'
+
+
 @pytest.mark.needs("curl")
 def test_the_manuals_session_and_the_printed_curl_line_go_past_any_proxy(serve, examples, shell, tmp_path):
     start, session = examples("docs/server.md", "sh")
@@ -71,12 +74,25 @@ def test_the_manuals_session_and_the_printed_curl_line_go_past_any_proxy(serve, 
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         proxy = f"http://127.0.0.1:{reserved.getsockname()[1]}"  # closed again, so that a request through it fails
     script = session.replace("8740", str(server.url.port)) + server.banner[2]
-    printed = shell(script, http_proxy=proxy, all_proxy=proxy, no_proxy="", NO_PROXY="").stdout
+    printed = shell(
+        CURL_THAT_NOTES_ITS_ARGUMENTS + script, http_proxy=proxy, all_proxy=proxy, no_proxy="", NO_PROXY=""
+    ).stdout
     assert printed.count('"ok":true') == 2
     assert "- status: OK" in printed
     assert re.search(r"WORKER_W1_DONE OK \(report: .*\.md\) \(key: W1:0\) 答复: PASS MUSTER$", server.receipt("W1"))
     assert (server.base / "token").stat().st_mode & 0o777 == 0o600
     assert server.token not in "".join(server.banner)
+    arguments = (tmp_path / "arguments").read_text()
+    assert arguments.count("/spawn") == 2
+    assert server.token not in arguments
+
+
+@pytest.mark.needs("curl")
+def test_the_printed_curl_line_keeps_a_given_token_out_of_its_arguments(serve, shell, tmp_path):
+    token = r"""a %s \n "b" '$c' *"""
+    server = serve(MUSTER_TOKEN=token)
+    assert '"ok":true' in shell(CURL_THAT_NOTES_ITS_ARGUMENTS + server.banner[2], MUSTER_TOKEN=token).stdout
+    assert token not in (tmp_path / "arguments").read_text()
 
 
 def test_a_brief_is_only_stdin_and_the_token_is_not_passed_on(serve):

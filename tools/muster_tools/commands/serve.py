@@ -139,11 +139,13 @@ async def _serve(server: "Server", port: int, base: Path, token_in_shell: str, t
                 raise
             raise SuiteError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
         order = json.dumps({"wid": f"hello{secrets.token_hex(2)}", "brief": "Say hello to the muster."})
-        headers = f'-H "{TOKEN_HEADER}: {token_in_shell}" -H "content-type: application/json"'
+        # Other users can read a program's arguments. `printf` is built into the shell, so it is no program.
+        print_header = f"printf '{TOKEN_HEADER}: %s\\n' \"{token_in_shell}\""
+        curl = f"curl --noproxy '*' -H @- -H 'content-type: application/json' -d '{order}' {url}/spawn"
         click.echo(
             f"Serving {base} at {url}\n"
             f"Spawn a worker:\n"
-            f"  curl --noproxy '*' {headers} -d '{order}' {url}/spawn\n"
+            f"  {print_header} | {curl}\n"
             f"Read its receipt:\n"
             f"  muster workers --base {shlex.quote(str(base))} receipts"
         )
