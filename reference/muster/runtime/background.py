@@ -2,9 +2,17 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+def start_task(work: Coroutine[object, object, T], running: set[asyncio.Task[Any]]) -> asyncio.Task[T]:
+    """Starts a task, and keeps it in `running` until it ends. The event loop alone would not keep it alive."""
+    task = asyncio.create_task(work)
+    running.add(task)
+    task.add_done_callback(running.discard)
+    return task
 
 
 class Background:
@@ -13,10 +21,7 @@ class Background:
 
     def start(self, work: Coroutine[object, object, T]) -> asyncio.Future[T]:
         """Starts the work. Cancelling the future that this returns does not stop it."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return asyncio.shield(task)
+        return asyncio.shield(start_task(work, self._tasks))
 
     async def finished(self) -> None:
         """Returns once no work is left, not even any that was started meanwhile."""

@@ -104,6 +104,18 @@ def opened(path: str, flags: int) -> Iterator[int]:
         os.close(descriptor)
 
 
+def is_flocked(path: str) -> bool | None:
+    """Tells whether someone has an exclusive flock on the file. Gives None if it is missing, or that cannot be told."""
+    try:
+        with opened(path, PLAIN) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)  # shared, so two who ask do not see each other
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    return False
+
+
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
     """Makes an error name `path`, which the user knows, and not a temporary file."""

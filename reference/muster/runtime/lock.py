@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from muster.core.lock import steps
-from muster.core.lock.holders import Flock, lock_content
-from muster.core.lock.steps import Draft, LockFile, Step, Steps, T
+from muster.core.lock.holders import lock_content
+from muster.core.lock.steps import Draft, LockFile, Step
 from muster.runtime import files, processes
 from muster.runtime.clock import wall_clock
 
@@ -25,29 +25,15 @@ class Disk:
         self._mode = mode
         self._temporaries: dict[str, ExitStack] = {}
 
-    def run(self, writer: Steps[T]) -> T:
-        """Answers each step, or raises its error in the writer, until that returns."""
-        try:
-            step = next(writer)
-            while True:
-                try:
-                    answer = self._take(step)
-                except BaseException as error:
-                    step = writer.throw(error)
-                else:
-                    step = writer.send(answer)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-
-    def _take(self, step: Step) -> object:
+    def take(self, step: Step) -> object:
+        """Takes one step, and gives its answer."""
         match step:
             case steps.Look(name):
                 return _look(name)
             case steps.JudgeProcess(process):
                 return processes.liveness(process)
             case steps.TryFlock(name):
-                return _try_flock(name)
+                return "free" if files.is_flocked(name) is False else "held"
             case steps.WriteDraft():
                 return self._write_draft()
             case steps.Link(draft, name):
@@ -105,15 +91,6 @@ def _look(name: str) -> LockFile | None:
     except OSError:  # if the folder is at fault, the attempt to create the lock will say so
         return LockFile(None) if os.path.lexists(name) else None
     return LockFile(content, modified_ns, (time.time_ns() - modified_ns) // 1_000_000, content in _held_here)
-
-
-def _try_flock(name: str) -> Flock:
-    try:
-        with files.opened(name, files.PLAIN) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:
-        return "held"
-    return "free"
 
 
 def _link(draft: Draft, name: str) -> bool:

@@ -9,6 +9,7 @@ from muster.core.engine.deliverables import HEADER_BYTES, NOTHING, Deliverable, 
 from muster.core.registry.table import Table
 from muster.core.registry.text import well_formed
 from muster.core.registry.wids import is_safe
+from muster.runtime.files import opened
 
 
 def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict[str, Deliverable]:
@@ -31,11 +32,8 @@ def _read(folder: Path, name: str) -> Deliverable:
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return NOTHING
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe put there just now must not block us
-        try:
+        with opened(path, os.O_RDONLY | os.O_NONBLOCK) as descriptor:  # a pipe put there just now must not block us
             return read_report(shown, os.read(descriptor, HEADER_BYTES))
-        finally:
-            os.close(descriptor)
     except FileNotFoundError:
         return NOTHING
     except OSError as error:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from muster.core import operations
 from muster.core.lock.writer import LockSettings, Writer, read_table
 from muster.core.registry.table import Table
 from muster.runtime.lock import Disk
@@ -57,12 +58,12 @@ class FileStore:
         self._has_swept = False
 
     def read(self) -> Table:
-        return Disk(self.path, self._mode).run(read_table())
+        return operations.run(read_table(), Disk(self.path, self._mode).take)
 
     def update(self, change: Callable[[Table], Table]) -> Table:
         path = self._real_path()
         writer = Writer(str(path), this_process(), self.settings, sweeps=not self._has_swept)
-        table = Disk(path, self._mode).run(writer.update(change))
+        table = operations.run(writer.update(change), Disk(path, self._mode).take)
         self._has_swept = True
         return table
 

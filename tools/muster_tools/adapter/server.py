@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from muster.core.refusal import Refusal
+from muster.runtime.background import start_task
 from muster_conformance.adapters import protocol
 from muster_conformance.adapters.protocol import Greeting, Hello, Message, Nothing, Reset, Settle
 from muster_tools.adapter.declared import DECLARED
@@ -51,7 +52,7 @@ class Suite:
         self._numbers = count(1)
 
     def part(self, kind: Callable[[], T]) -> T:
-        """This case's one instance of a profile's state."""
+        """Gives the present case's one instance of `kind`, which is made at the first call."""
         if kind not in self.parts:
             self.parts[kind] = kind()
         part: T = self.parts[kind]
@@ -109,9 +110,7 @@ def _send(message: dict[str, Any]) -> None:
 
 def _receive(message: dict[str, Any]) -> None:
     if "call" not in message:
-        task = asyncio.create_task(_answer(message))
-        suite.tasks.add(task)
-        task.add_done_callback(suite.tasks.discard)
+        start_task(_answer(message), suite.tasks)
     elif (waiter := suite.answers.get(message["call"])) and not waiter.done():
         waiter.set_result(message)
 

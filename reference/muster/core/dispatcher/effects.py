@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from muster.core import operations
 from muster.core.engine.deliverables import Deliverable
 from muster.core.registry.revisions import Result, Revision
 from muster.core.registry.table import Table
@@ -33,20 +34,8 @@ class Effect(Struct, Generic[T]):
 
 
 def run(work: Operation[T] | Effect[T], carry_out: Callable[[Effect[Any]], Any]) -> T:
-    """Runs an operation to its end, for a `carry_out` that has each result at once."""
-    operation = iter(work)
-    try:
-        effect = next(operation)
-        while True:
-            try:
-                result = carry_out(effect)
-            except Exception as error:
-                effect = operation.throw(error)
-            else:
-                effect = operation.send(result)
-    except StopIteration as end:
-        answer: T = end.value
-        return answer
+    """Runs an operation or a single effect, for a `carry_out` that has each result at once."""
+    return operations.run(iter(work), carry_out)
 
 
 # Time and order

@@ -33,6 +33,9 @@ class SpawnByRoute(Spawn, frozen=True):
 
     brief_file: str | None = None
 
+    def brief_path(self, worker_base: str) -> str:
+        return self.brief_file or f"{worker_base}/workspaces/{self.wid}/.brief"
+
 
 class ListWorkers(Arguments, frozen=True):
     all: bool = False

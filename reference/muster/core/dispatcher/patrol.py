@@ -117,7 +117,7 @@ def _give_verdict(context: Context, judgement: RowJudgement) -> Operation[None]:
     """Claims a dead owner's row (DSP-28, DSP-29), closes it, and notes what is pending (DSP-37), all in one write."""
     row, deliverable, now = judgement.row, judgement.deliverable, (yield from Now())
     due = yield from receipts.due_after(row, judgement.status, deliverable, context.settings.watch)
-    yield from context.write(row, lambda row: with_tokens(judgement.close(context.claimed(row, now), now), due))
+    yield from context.write(row, lambda row: with_tokens(judgement.verdict.give(context.claimed(row, now), now), due))
     if judgement.rule.then == "finish":
         yield Log([f"{row.wid} DONE: {deliverable.name or 'it reported to the inbox'}"])  # DSP-58
     else:

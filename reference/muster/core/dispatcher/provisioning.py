@@ -64,7 +64,7 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Operation[W
     settings, wid = context.settings, order.wid
     wids.require_safe(wid)  # DSP-9
     if isinstance(order, SpawnByRoute) and not order.brief:  # DSP-49
-        path = order.brief_file or f"{settings.worker_base}/workspaces/{wid}/.brief"
+        path = order.brief_path(settings.worker_base)
         order = msgspec.structs.replace(order, brief=(yield from effects.ReadBrief(path, settings.brief_roots)))
     worker = workers.ordered(order, caller, settings)
 

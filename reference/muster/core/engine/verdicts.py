@@ -90,10 +90,6 @@ class Judgement(msgspec.Struct, frozen=True):
         """Tells whether the row stays as it is for a reason that no later round is likely to remove."""
         return self.rule.then == "alert" or self.rule.name in ("not-ours", "probe-error")
 
-    def close(self, row: Row, now: int) -> Row:
-        """Gives the verdict to `row`, which is this one as it stands under the lock."""
-        return self.verdict.give(row, now)
-
     def __str__(self) -> str:
         return f"{self.row.wid} {self.rule.name}: {self.rule.then} {self.reason}".rstrip()
 

@@ -1,7 +1,7 @@
 """The dispatcher on asyncio: it runs the operations of `muster.core.dispatcher`, and the timer that starts rounds."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from muster.core.lock.liveness import Liveness
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
-from muster.runtime.background import Background
+from muster.runtime.background import Background, start_task
 from muster.runtime.clock import wall_clock, zone_named
 from muster.runtime.dispatcher.folder import BaseFolder
 from muster.runtime.dispatcher.host import SessionHost
@@ -106,7 +106,7 @@ class Dispatcher:
     def _ask_for_round(self) -> asyncio.Task[None]:
         """Gives the next round, which is shared by all who ask before it begins."""
         if self._next_round is None:
-            self._next_round = self._in_background(self._round())
+            self._next_round = start_task(self._round(), self._tasks)
         return self._next_round
 
     async def _round(self) -> None:
@@ -119,18 +119,12 @@ class Dispatcher:
         if self._timer:
             self._timer.cancel()
         interval_ms = self.settings.watch.timer_ms
-        self._timer = self._in_background(self._tick(interval_ms)) if interval_ms else None
+        self._timer = start_task(self._tick(interval_ms), self._tasks) if interval_ms else None
 
     async def _tick(self, interval_ms: int) -> None:
         while True:
             await self._wait_for_round(interval_ms / 1000)
             self._ask_for_round()
-
-    def _in_background(self, work: Coroutine[object, object, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     # Operations
 

@@ -16,7 +16,7 @@ from muster.core.refusal import Code, Refusal
 from muster.core.registry.revisions import Result
 from muster.core.registry.row import Row
 from muster.core.registry.text import well_formed
-from muster.runtime.background import Background
+from muster.runtime.background import Background, start_task
 from muster.runtime.engine.mailbox import Mailbox
 from muster.runtime.engine.reports import Reporter
 from muster.runtime.ledger import Ledger
@@ -105,10 +105,8 @@ class Runner:
         """Starts the task that runs all the turns of a session. If that ends by itself, its driver has exited."""
         assert self.agent
         turns: _Turns = asyncio.Queue()
-        task = asyncio.create_task(self._run_turns(self.agent, turns))
+        task = start_task(self._run_turns(self.agent, turns), self.driver_tasks)
         self._drivers[session_id] = task, turns
-        self.driver_tasks.add(task)
-        task.add_done_callback(self.driver_tasks.discard)
         task.add_done_callback(lambda _: self.machine.stop_driver(session_id, self.clock()))
 
     async def _run_turns(self, agent: Agent, turns: _Turns) -> None:

@@ -62,7 +62,7 @@ class Handlers:
 
     def _brief_in_file(self, order: routes.Spawn) -> str:
         base = self._dispatcher.base
-        return base.sidecars.read_brief(order.brief_file or f"{base.workspaces}/{order.wid}/.brief", None)
+        return base.sidecars.read_brief(order.brief_path(str(base.path)), None)
 
     def _recipient(self, report_to: str | None) -> str:
         """Gives the id of the session that `reportTo` means. It may be a wid."""

@@ -15,7 +15,7 @@ from pathlib import Path
 from muster.core.lock.liveness import Liveness
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
-from muster.runtime.files import PLAIN, opened, temporary_beside
+from muster.runtime.files import is_flocked, temporary_beside
 
 SERVERS = "servers"
 
@@ -69,7 +69,7 @@ class Presence:
         wids = []
         for note in self._path.parent.glob("*.*.mail"):
             key, wid, _ = note.name.split(".", 2)
-            if _is_locked(note.with_name(f"{key}.lock")) is False:
+            if is_flocked(f"{note.parent}/{key}.lock") is False:
                 with suppress(FileNotFoundError):
                     note.unlink()
                     wids.append(wid)
@@ -78,7 +78,7 @@ class Presence:
 
 def liveness(base: Path, owner: Process) -> Liveness:
     """Tells whether a row's owner is alive. For a server, that includes the processes of its workers."""
-    probed, is_locked = processes.liveness(owner), _is_locked(_lock_of(base, owner))
+    probed, is_locked = processes.liveness(owner), is_flocked(str(_lock_of(base, owner)))
     if probed == "alive" or is_locked is None:
         return probed
     return "alive" if is_locked else "dead"
@@ -87,15 +87,3 @@ def liveness(base: Path, owner: Process) -> Liveness:
 def _lock_of(base: Path, server: Process) -> Path:
     key = hashlib.sha256(f"{server.pid} {server.inst}".encode(errors="replace")).hexdigest()[:24]
     return base / SERVERS / f"{key}.lock"
-
-
-def _is_locked(path: Path) -> bool | None:
-    """Gives None if there is no such file, or no way to tell."""
-    try:
-        with opened(str(path), PLAIN) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)  # shared, so two who ask do not see each other
-    except BlockingIOError:
-        return True
-    except OSError:
-        return None
-    return False
