@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypedDict, Unpack
+from typing import Any, ClassVar, NamedTuple, ParamSpec, TypedDict, Unpack
 
 import msgspec
 
+from muster.core.refusal import Refusal
 from muster_conformance.adapters.protocol import Greeting, Message, operation_for
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.scenes.variables import CONSTANTS
@@ -16,6 +17,7 @@ NOW: int = CONSTANTS["now"]
 PATH = "${path}"
 
 Action = Callable[[Draw], None]
+P = ParamSpec("P")
 
 
 class Setting(NamedTuple):
@@ -23,9 +25,6 @@ class Setting(NamedTuple):
 
     greeting: Greeting
     corpus: list[bytes]
-
-    def has(self, name: str) -> bool:
-        return self.greeting.declares(name)
 
 
 class Check(NamedTuple):
@@ -67,7 +66,7 @@ class Model:
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self.has = setting.has
+        self.has = setting.greeting.declares
         self.table: str | None = None
         self.checks: list[Check] = []
 
@@ -107,6 +106,15 @@ def request(message: Message, **handling: Unpack[Handling]) -> Request:
     """Makes the step that sends a request. An argument that has its default, or its own variable, is left unsaid."""
     arguments = {name: value for name, value in as_fixture(message).items() if value != variable(name)}
     return Request(do=_name_of(type(message)), args=arguments, **handling)
+
+
+def refusal_of(function: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Refusal | None:
+    """Calls a function of the core, and gives its refusal if it refuses."""
+    try:
+        function(*args, **kwargs)
+    except Refusal as refusal:
+        return refusal
+    return None
 
 
 def variable(name: str) -> Any:

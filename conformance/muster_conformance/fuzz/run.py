@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from muster_conformance import profiles
-from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.capabilities import obstacles
 from muster_conformance.catalogue.cases import Case
 from muster_conformance.errors import Skip, SuiteError
@@ -33,15 +33,12 @@ class Report(NamedTuple):
 class Fuzzer:
     """`examples` counts those judged, by profile. `only` names profiles; by default, all that are declared."""
 
-    def __init__(
-        self, judge: Judge, reference: Sequence[str], only: Sequence[str], corpus: list[bytes], strict: bool
-    ) -> None:
+    def __init__(self, judge: Judge, only: Sequence[str], corpus: list[bytes], strict: bool) -> None:
         for obstacle in obstacles(judge.greeting, only):
             raise SuiteError(obstacle)
         chosen = [name for name in profiles.NAMES if name in (only or judge.greeting.profiles)]
         self.examples = Counter(dict.fromkeys(chosen, 0))
         self._judge = judge
-        self._reference = reference
         self._corpus = corpus
         self._strict = strict
         self._search = Search(judge, chosen, corpus)
@@ -89,7 +86,7 @@ class Fuzzer:
         self._search.causes.append(finding.cause)
         digest = hashlib.sha256(json.dumps([finding.case.table, finding.case.steps]).encode()).hexdigest()[:8]
         case = msgspec.structs.replace(finding.case, id=f"{finding.case.id}-{digest}")
-        with Launcher(self._reference) as launcher, Judge(launcher, strict=True) as reference:
+        with Launcher(REFERENCE_ADAPTER) as launcher, Judge(launcher, strict=True) as reference:
             result, _ = reference.judge(case)
         if result.outcome in ("passed", "skipped"):
             return Report(case, msgspec.structs.replace(finding.result, id=case.id), is_ours=False)

@@ -57,7 +57,7 @@ class Search:
             for profile in chosen
             if (module := profiles.load(profile, "fuzz"))
             for model in module.MODELS
-            if all(map(self._setting.has, model.needs))
+            if all(map(judge.greeting.declares, model.needs))
         }
 
     def trials(self, seed: str) -> Iterator[Trial]:
@@ -105,7 +105,7 @@ class Search:
         model, draw, checks = self._models[name](self._setting), Draw(source), []
         model.run(draw)
         for check in model.checks:
-            if all(map(self._setting.has, check.needs)) and not self.is_known({check.rule, *check.features}):
+            if all(map(model.has, check.needs)) and not self.is_known({check.rule, *check.features}):
                 checks.append(check)
             elif not model.independent:
                 break

@@ -4,6 +4,7 @@ import random
 import shlex
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,17 +19,12 @@ from muster_conformance.text import visible
 from muster_tools import options
 from muster_tools.progress import progress_bar
 
+_number = partial(click.option, show_default=True, metavar="N")
+
 
 @click.command()
 @options.profile
-@click.option(
-    "--seconds",
-    type=click.FloatRange(0, min_open=True),
-    default=30,
-    show_default=True,
-    metavar="N",
-    help="How long to search.",
-)
+@_number("--seconds", type=click.FloatRange(0, min_open=True), default=30, help="How long to search.")
 @click.option("--seed", type=int, metavar="N", help="The same seed gives the same inputs. [default: random]")
 @click.option(
     "--corpus",
@@ -46,23 +42,8 @@ from muster_tools.progress import progress_bar
     type=options.OutputFolder(),
     help="Judge nothing; write generated tables and their expected results here.",
 )
-@click.option(
-    "--count",
-    type=click.IntRange(1, 1_000_000),
-    default=200,
-    show_default=True,
-    metavar="N",
-    help="How many tables to --write.",
-)
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(1, 256),
-    default=2,
-    show_default=True,
-    metavar="N",
-    help="Run N adapters at once.",
-)
+@_number("--count", type=click.IntRange(1, 1_000_000), default=200, help="How many tables to --write.")
+@_number("-j", "--jobs", type=click.IntRange(1, 256), default=2, help="Run N adapters at once.")
 @options.timeout
 @options.planted
 @options.adapter
@@ -115,7 +96,7 @@ def command(
         Judge(launcher, strict) as judge,
         progress_bar(seconds) as advance,
     ):
-        fuzzer, shown_at = Fuzzer(judge, options.REFERENCE_ADAPTER, only, lines, strict), time.monotonic()
+        fuzzer, shown_at = Fuzzer(judge, only, lines, strict), time.monotonic()
 
         def show(activity: str) -> None:
             nonlocal shown_at

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from muster.core.lock.holders import Standing, holder_of, may_break
 from muster_conformance.fuzz.draw import Draw
-from muster_conformance.fuzz.model import PATH, Action, Model
+from muster_conformance.fuzz.model import PATH, Model
 from muster_conformance.profiles.lock.messages import Add
 from muster_conformance.profiles.lock.steps.files import Hold, Release
 from muster_conformance.profiles.lock.steps.processes import Bystander
@@ -36,10 +36,8 @@ class Leftovers(Model):
     def run(self, draw: Draw) -> None:
         self._rows: dict[str, Any] = {}
         self.do(Bystander())
-        self.act(draw, 1, 8)
-
-    def actions(self) -> dict[Action, float]:
-        return {self.meet_a_lock: 1}
+        for each in draw.several(1, 8):
+            self.meet_a_lock(each)
 
     def meet_a_lock(self, draw: Draw) -> None:
         pid, rest = draw.pick(_PIDS + _NOT_PIDS), draw.pick(_RESTS)
@@ -56,9 +54,8 @@ class Leftovers(Model):
             self.do(CheckFile(path=f"{PATH}.lock", expect=None), "LCK-12")
         else:
             self._rows[wid] = None
-            self.ask(
-                Add(path=PATH, wid=wid, stale_ms=_STALE_MS, timeout_ms=0), rule, features, refused=["lock-timeout"]
-            )
+            add = Add(path=PATH, wid=wid, stale_ms=_STALE_MS, timeout_ms=0)
+            self.ask(add, rule, features, refused=["lock-timeout"])
             self.do(Release(), rule, features)
         self.do(CheckTable(rows=dict(self._rows)), "LCK-2")
 
@@ -70,7 +67,7 @@ class Races(Model):
 
     def run(self, draw: Draw) -> None:
         works: dict[Literal["rows", "same-rows", "counter"], float]
-        works = {"rows": 1, "same-rows": 1, "counter": self.has("lock-update")}
+        works = {"rows": 1, "same-rows": 1, "counter": 1 if self.has("lock-update") else 0}
         race = Race(
             writers=2 + draw.below(3),
             writes=draw.pick([10, 30]),

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal, Unpack
 
-from muster.core.dispatcher.workers import first_row
+from muster.core.dispatcher.workers import Worker, first_row
 from muster.core.legacy import INBOX
 from muster.core.registry.ownership import Process
 from muster_conformance.adapters.protocol import Message
@@ -158,22 +158,29 @@ class Lives(DispatcherModel):
         texts = {"brief": f"Go {draw.text(_PIECES, 0, 3)}.", "title": f"{prefix}a{draw.text(_PIECES, 0, 3)}z"}
         more: dict[str, Any] = draw.some(workspace=["/srv/my books"], reportTo=["", "cli-main"], model=["m"])
         more |= draw.some(agentPreset=["code"], autoDelete=[True, False], deleteAfterReport=[True])
-        worker = self.worker({"wid": wid, **texts, **more})
         request = SpawnWorker(arguments={"wid": wid, **{name: literal(text) for name, text in texts.items()}, **more})
         if trouble == "lock":
-            return self._operate("spawn", request, "DSP-10", trouble, wid, expect={"ok": False})
-        if wid in self._wids:
-            return self._operate("spawn", request, "DSP-7", trouble, wid, expect={"ok": False, "step": "validate"})
-        self._wids.append(wid)
-        if trouble:
-            self._operate("spawn", request, "DSP-13", trouble, wid, expect={"ok": False, "step": f"sessions.{trouble}"})
-            if trouble.startswith("kill "):
-                return self.do(CheckTable(rows={wid: {"status": "PROVISIONING"}}), "DSP-13")
-            self.do(CheckTable(rows={wid: {"status": "FAILED"}}), "DSP-13")
-            return self.do(CheckTable(rows={wid: {"tokens": {"fail": {"$contains": ["no-quota"]}}}}), "DSP-55")
+            self._operate("spawn", request, "DSP-10", trouble, wid, expect={"ok": False})
+        elif wid in self._wids:
+            self._operate("spawn", request, "DSP-7", trouble, wid, expect={"ok": False, "step": "validate"})
+        elif trouble:
+            self._failing_spawn(request, wid, trouble)
+        else:
+            self._successful_spawn(request, self.worker({"wid": wid, **texts, **more}))
 
+    def _failing_spawn(self, request: SpawnWorker, wid: str, trouble: str) -> None:
+        self._wids.append(wid)
+        self._operate("spawn", request, "DSP-13", trouble, wid, expect={"ok": False, "step": f"sessions.{trouble}"})
+        if trouble.startswith("kill "):
+            self.do(CheckTable(rows={wid: {"status": "PROVISIONING"}}), "DSP-13")
+        else:
+            self.do(CheckTable(rows={wid: {"status": "FAILED"}}), "DSP-13")
+            self.do(CheckTable(rows={wid: {"tokens": {"fail": {"$contains": ["no-quota"]}}}}), "DSP-55")
+
+    def _successful_spawn(self, request: SpawnWorker, worker: Worker) -> None:
+        self._wids.append(wid := worker.wid)
         answer = {"ok": True, "title": {"$regex": f"{re.escape(wid)}·.+"}, "autoDelete": worker.auto_delete}
-        self._operate("spawn", request, "DSP-16", trouble, wid, expect=answer)
+        self._operate("spawn", request, "DSP-16", "", wid, expect=answer)
         self.do(CheckTable(rows={wid: {"status": "RUNNING"}}), "DSP-12")
         renamed = {"title": literal(worker.title)}
         self.do(CheckCalls(ops=["dispatcher.rename"], expect={"$contains": [renamed]}), "DSP-57")
@@ -184,7 +191,6 @@ class Lives(DispatcherModel):
         if worker.recipient:
             report = {"$regex": f".*/results/{re.escape(wid)}-[^/\n\t]{{1,249}}\\.md.*"}
             self.do(CheckPrompts(to=None, expect={"$contains": [report]}), "DSP-17")
-        return None
 
     def spawn_over_old_results(self, draw: Draw) -> None:
         """Spawns a wid whose worker was deleted long ago, with its row."""

@@ -11,11 +11,10 @@ from muster.core.dispatcher.judgements import Evidence
 from muster.core.dispatcher.settings import changed
 from muster.core.dispatcher.targets import check_folder
 from muster.core.engine.deliverables import NOTHING
-from muster.core.refusal import Refusal
 from muster.core.registry.stamps import format_stamp
 from muster.core.registry.table import Table
 from muster_conformance.fuzz.draw import Draw
-from muster_conformance.fuzz.model import NOW, variable
+from muster_conformance.fuzz.model import NOW, refusal_of, variable
 from muster_conformance.profiles.dispatcher import messages as m
 from muster_conformance.profiles.dispatcher.fuzz.model import DispatcherModel
 from muster_conformance.profiles.dispatcher.steps.workers import AddWorker, CheckPrompts, Report, SetSession, State
@@ -149,7 +148,7 @@ class Deletions(DispatcherModel):
             self.ask(m.ListWorkers(caller=caller), "DSP-9", expect={"workers": [{"title": wid}]})
             self.ask(delete)
             self.do(CheckFile(path="outside/.brief", expect="Do the job."), "DSP-9")
-        elif not _may_be_removed(_FOLDERS[mine], f"{_FOLDERS[other]}/other"):
+        elif refusal_of(check_folder, _FOLDERS[mine], "sessions", [f"{_FOLDERS[other]}/other"]):
             self.ask(delete, "DSP-44", expect={"ok": False})
             self.do(CheckFile(path=f"{mine}/log", expect=""), "DSP-44")
         elif caller == m.BOSS:
@@ -161,14 +160,6 @@ class Deletions(DispatcherModel):
             self.ask(delete, "DSP-45", expect={"ok": False})
             self.do(CheckCalls(expect=[]), "DSP-45")
         self.do(CheckFile(path=f"{other}/other", expect=""), "DSP-44")
-
-
-def _may_be_removed(folder: str, other_log: str) -> bool:
-    try:
-        check_folder(folder, "sessions", [other_log])
-    except Refusal:
-        return False
-    return True
 
 
 class Races(DispatcherModel):
@@ -192,9 +183,8 @@ class Races(DispatcherModel):
             others = {"stamp": "${stamp}", "status": "FAILED", "sess": "session-9", "retries": "1", "proc": "9000003"}
             part = draw.pick(list(row))
             row[part] = others[part]
-            self.do(
-                Write(files={TABLE: "W1\t{stamp}\t{status}\tproc={proc} sess={sess} retries={retries}\n".format(**row)})
-            )
+            line = "W1\t{stamp}\t{status}\tproc={proc} sess={sess} retries={retries}\n".format(**row)
+            self.do(Write(files={TABLE: line}))
             self.end_held("sessions")
             self.do(Unchanged(), "DSP-30")
             self.do(CheckCalls(ops=["dispatcher.create", "dispatcher.prompt"], expect=[]), "DSP-30")

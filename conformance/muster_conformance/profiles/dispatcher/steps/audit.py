@@ -23,10 +23,10 @@ from muster.core.edits import is_terminal
 from muster.core.engine.deliverables import read_report, reports_by_wid, weigh
 from muster.core.engine.verdicts import Owner, owner_evidence
 from muster.core.legacy import BLOCK_MARK, INBOX
-from muster.core.refusal import Refusal
 from muster.core.registry.ownership import Process
 from muster.core.registry.row import Row, Status
 from muster_conformance.errors import Mismatch
+from muster_conformance.fuzz.model import refusal_of
 from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS, NOT_DEAD
 from muster_conformance.scenes import patterns
@@ -50,12 +50,7 @@ class _Snapshot:
         self.calls = len(scene.callbacks.calls)
         self.results = _files_in(f"{folder}/results")
         self.inbox = None if os.path.isdir(f"{folder}/{INBOX}") else scene.folder.read(INBOX) or b""
-        self.sidecars: dict[str, dict[str, str]] = {}
-        for wid in self.rows:
-            files = _files_in(f"{folder}/workspaces/{wid}")
-            self.sidecars[wid] = {
-                name: files[name].decode(errors="replace") for name in workers.SIDECARS if name in files
-            }
+        self.sidecars = {wid: _sidecars_in(f"{folder}/workspaces/{wid}") for wid in self.rows}
 
     def carry_out(self, effect: effects.Effect[Any]) -> Any:
         match effect:
@@ -93,6 +88,10 @@ def _files_in(folder: str) -> dict[str, bytes]:
     return files
 
 
+def _sidecars_in(folder: str) -> dict[str, str]:
+    return {name: data.decode(errors="replace") for name, data in _files_in(folder).items() if name in workers.SIDECARS}
+
+
 class _Memory:
     """What one audit leaves for the next. `due` has the pid under which each worker's receipt fell due, and one that
     could be dropped is `excused`.
@@ -125,7 +124,8 @@ class Audit(Step):
         before, memory.snapshot = memory.snapshot, _Snapshot(scene)
         if self.after:
             scene.callbacks.scripts.clear()
-            memory.crashes += self.trouble == "crash"
+            if self.trouble == "crash":
+                memory.crashes += 1
             _Auditor(self, scene, memory, before).judge()
 
 
@@ -172,16 +172,10 @@ class _Auditor:
         if self.audit.after == "delete" and row and session:
             if self.made("cancel") and wid in after.rows:
                 self.require("DSP-42", {"$not": "RUNNING"}, after.rows[wid].status, f"the status of {wid}")
-            if self._may_delete(row, session) and self.audit.trouble not in ("locate", "lock", "crash"):
+            is_refused = refusal_of(check_deletion, row, session, self.owner(row), BOSS, Settings(worker_base="/"))
+            if not is_refused and self.audit.trouble not in ("locate", "lock", "crash"):
                 left = {"log": session in after.logs, "sidecars": sorted(after.sidecars.get(wid, ()))}
                 self.require("DSP-43" if self.audit.trouble else "DSP-42", {"log": False, "sidecars": []}, left, wid)
-
-    def _may_delete(self, row: Row, session: str) -> bool:
-        try:
-            check_deletion(row, session, self.owner(row), BOSS, Settings(worker_base="/"))
-        except Refusal:
-            return False
-        return True
 
     def _list(self) -> None:
         sessions = self.after.sessions
@@ -232,7 +226,8 @@ class _Auditor:
         row, then, trouble, wid = judgement.row, judgement.rule.then, self.audit.trouble, judgement.row.wid
         actual = _view(now)
         if trouble == "lock" or not judgement.is_change:
-            return self.require("DSP-30" if trouble == "lock" else rule, _view(row), actual, f"row {wid}")
+            self.require("DSP-30" if trouble == "lock" else rule, _view(row), actual, f"row {wid}")
+            return
         wanted: dict[str, Any] = {"status": str(judgement.status)}
         if then == "promote":
             wanted |= {"proc": str(self.me.pid), "sess": judgement.session or None}
@@ -245,7 +240,6 @@ class _Auditor:
         self.require(rule, {"$any": [wanted, _view(row)]} if trouble == "crash" else wanted, actual, what)
         if then == "retry" and not trouble:
             self._retry(row, now)
-        return None
 
     def _alerts(self, judgement: RowJudgement, now: Row) -> None:
         alerts = (self.scene.folder.read("alerts.log") or b"").decode(errors="replace")

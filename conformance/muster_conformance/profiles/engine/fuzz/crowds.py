@@ -1,10 +1,9 @@
 """Calls of `spawn_worker` whose wids are nearly or wholly the same, in turn or at once."""
 
-from muster.core.refusal import Refusal
 from muster.core.registry.table import Table
 from muster.core.registry.wids import TakenWids, is_safe
 from muster_conformance.fuzz.draw import Draw
-from muster_conformance.fuzz.model import NOW, PATH, Model, variable
+from muster_conformance.fuzz.model import NOW, PATH, Model, refusal_of, variable
 from muster_conformance.profiles.engine import messages as m
 from muster_conformance.profiles.engine.steps import AskStatus, CheckPrivacy, Spawn
 from muster_conformance.steps.callbacks import CheckCalls
@@ -12,6 +11,10 @@ from muster_conformance.steps.files import CheckFolder, Write
 from muster_conformance.steps.requests import Await, Settle
 
 _JOINTS = ["", "", "_", "-", ".", "/", " ", "账", "目"]
+
+
+def _wid(draw: Draw) -> str:
+    return draw.pick("WWWw") + draw.pick(_JOINTS) + draw.pick("112")
 
 
 class Crowds(Model):
@@ -27,17 +30,12 @@ class Crowds(Model):
         self.ask(opening, or_refused=["bad-value"] if " " in host else [])
         self.do(Write(folders=["results"] if draw.chance() else []))
         self.ask(m.MakeSession(), save={"boss": "id"})
-        spawns = [
-            (each.pick("WWWw") + each.pick(_JOINTS) + each.pick("112"), each.chance()) for each in draw.several(2, 6)
-        ]
+        spawns = [(_wid(each), each.chance()) for each in draw.several(2, 6)]
         taken, accepted = TakenWids(Table(), []), set[str]()
         # A refusal may end the case, so the wids that must be accepted come first.
         for wid, is_doubled in sorted(spawns, key=lambda spawn: not is_safe(spawn[0])):
-            given, may_refuse = {"wid": wid, "brief": "Go.", "report_to": "${boss}"}, " " in host
-            try:
-                taken.take(wid)
-            except Refusal:
-                may_refuse = True
+            given = {"wid": wid, "brief": "Go.", "report_to": "${boss}"}
+            may_refuse = refusal_of(taken.take, wid) is not None or " " in host
             if wid in accepted:
                 self.do(Spawn(input=given, expect={"ok": False, "step": "validate"}), "ENG-11")
             elif is_doubled and not may_refuse:

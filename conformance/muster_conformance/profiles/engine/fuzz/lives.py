@@ -53,9 +53,7 @@ class Lives(EngineModel):
 
     def run(self, draw: Draw) -> None:
         self.leave_rows(draw, 0, 3)
-        self.boot(draw.part(), _PID)
-        self.spawn(draw.part())
-        self.act(draw, 8, 20)
+        self.live(draw, 8, 20)
         self.finish()
 
     def actions(self) -> dict[Action, float]:
@@ -80,15 +78,10 @@ class Lives(EngineModel):
     def leave_rows(self, draw: Draw, least: int, most: int) -> None:
         """Writes the rows of earlier runs and of other programs."""
         wids, numbers, self.table = ["X1", "X10", "X1-a", "W3", "X_1", "job-7", "job-70"], [9, 10, *range(9), None], ""
-        owners = {
-            tokens: weight for tokens, weight in _OWNERS.items() if self.has("liveness") or str(UNKNOWN) not in tokens
-        }
+        owners = _OWNERS | ({} if self.has("liveness") else {f"proc={UNKNOWN}": 0})
         for each in draw.several(least, most):
-            wid, number, owner = (
-                wids.pop(each.below(len(wids))),
-                numbers.pop(each.below(len(numbers))),
-                each.weighted(owners),
-            )
+            wid, number = wids.pop(each.below(len(wids))), numbers.pop(each.below(len(numbers)))
+            owner = each.weighted(owners)
             session = "host" if number is None else f"session-{number}"
             status = "DONE" if each.chance(0.2) else "RUNNING"
             self.table += f"{wid}\t{each.pick([*_STAMPS, 'yesterday'])}\t{status}\tsess={session} {owner}\n"
@@ -96,6 +89,12 @@ class Lives(EngineModel):
             if owner.startswith(f"proc={ALIVE} ") and not self.has("careful-adoption"):
                 self.free.add(session)
         self.oracle.table = Table(self.table.encode())
+
+    def live(self, draw: Draw, least: int, most: int) -> None:
+        """Opens the engine, spawns a first worker, and takes several actions."""
+        self.boot(draw.part(), _PID)
+        self.spawn(draw.part())
+        self.act(draw, least, most)
 
     def boot(self, draw: Draw, pid: int) -> None:
         oracle = self.oracle
@@ -154,15 +153,10 @@ class Lives(EngineModel):
             self.check_rows(judgement.rule.requirement, wid, features)
             if judgement.rule.then == "retry" and (row := oracle.table.find(wid)):
                 self.free.add(session)
-                expect = {"output": {"worker": {"sess": self.new_id(row.tokens["sess"])}}}
+                successor = row.tokens["sess"]
+                expect = {"output": {"worker": {"sess": self.new_id(successor)}}}
                 asking = m.CallTool(name="worker_status", input={"wid": wid})
-                self.ask(
-                    asking,
-                    "ENG-34",
-                    self.advice("ENG-58"),
-                    expect=expect,
-                    save={row.tokens["sess"]: "output.worker.sess"},
-                )
+                self.ask(asking, "ENG-34", self.advice("ENG-58"), expect=expect, save={successor: "output.worker.sess"})
             elif judgement.is_verdict:
                 self.logged.append(wid)
         self.observe("ENG-31", is_promised=self.has("late-receipts"))
@@ -188,7 +182,8 @@ class Lives(EngineModel):
             self.ask(m.CallTool(name=how, input={"wid": attempt.row.wid}), "ENG-16")
             oracle.save(oracle.engine.stop(oracle.table, attempt.row.wid, "", oracle.now))
             self.free.add(session)
-            return self.observe("ENG-16", is_promised=False)
+            self.observe("ENG-16", is_promised=False)
+            return
         if how == "release_session":
             self.ask(m.ReleaseSession(session=self.ids[session]))
             oracle.engine.release_session(session, oracle.now)
@@ -199,7 +194,6 @@ class Lives(EngineModel):
         self.observe("ENG-21", is_promised=False)
         if unread and oracle.settings.logs and self.is_strict:
             self.do(CheckFile(path="alerts.log", expect={"$contains": [self.ids[session]]}), "ENG-57")
-        return None
 
     def attach(self, _: Draw) -> None:
         self.oracle.workers.has_agent = True
@@ -236,11 +230,8 @@ class Lives(EngineModel):
     def miscall(self, draw: Draw) -> None:
         name = draw.pick(["wid", "brief", "title", "reportTo"])
         is_required = name in ("wid", "brief")
-        given = {
-            "wid": "unused",
-            "brief": "Go.",
-            name: draw.pick([None, "", " \n", 7, ["W1"]] if is_required else [7, False]),
-        }
+        wrong = draw.pick([None, "", " \n", 7, ["W1"]] if is_required else [7, False])
+        given = {"wid": "unused", "brief": "Go.", name: wrong}
         self.do(Spawn(input=given, expect={"ok": False, "step": "validate"}), "ENG-8" if is_required else "ENG-9")
 
 
@@ -251,9 +242,7 @@ class Rounds(Lives):
     share = 1.5
 
     def run(self, draw: Draw) -> None:
-        self.boot(draw.part(), _PID)
-        self.spawn(draw.part())
-        self.act(draw, 5, 12)
+        self.live(draw, 5, 12)
         self.tick(draw.part(), _JUMPS[-1:])
         self.finish()
 
@@ -289,9 +278,7 @@ class Restarts(Lives):
     share = 0.5
 
     def run(self, draw: Draw) -> None:
-        self.boot(draw.part(), _PID)
-        self.spawn(draw.part())
-        self.act(draw, 4, 10)
+        self.live(draw, 4, 10)
         if draw.chance(0.15):
             self.finish()
         self.do(Start())
@@ -309,6 +296,7 @@ class Rivals(EngineModel):
 
     def run(self, draw: Draw) -> None:
         self._edited: set[str] = set()
+        self._can_lock = self.has("lock-name") and self.has("lock-timeout")
         self.open(draw, _PID, lock_timeout_ms=0 if self.has("lock-timeout") else None)
         self.act(draw, 4, 9)
         if self._can_lock and self.oracle.turns and draw.chance():
@@ -320,10 +308,6 @@ class Rivals(EngineModel):
         rows = {row.wid: {"status": str(row.status)} for row in self.oracle.table.rows if row.wid not in self._edited}
         self.do(CheckTable(rows=rows), "ENG-40")
 
-    @property
-    def _can_lock(self) -> bool:
-        return self.has("lock-name") and self.has("lock-timeout")
-
     def actions(self) -> dict[Action, float]:
         return {
             self.spawn_anew: 3,
@@ -334,11 +318,8 @@ class Rivals(EngineModel):
 
     def _quiet_workers(self) -> list[Attempt]:
         """Whether a driver takes its mail after its verdict was dropped is free, so these have none."""
-        return [
-            each
-            for each in self.oracle.workers.in_state(State.IN_TURN)
-            if not self.oracle.mail.pending(each.session.id)
-        ]
+        in_turn = self.oracle.workers.in_state(State.IN_TURN)
+        return [attempt for attempt in in_turn if not self.oracle.mail.pending(attempt.session.id)]
 
     def _edit(self, edit: Edit) -> None:
         self._edited.add(edit.wid)
@@ -347,9 +328,8 @@ class Rivals(EngineModel):
 
     def _end_turn_under_lock(self, draw: Draw) -> None:
         self.oracle.is_locked = True
-        self.end_turn_of(
-            draw.pick(list(self.oracle.turns)), draw.pick([Outcome("Twelve."), Outcome(error="No quota.")])
-        )
+        session = draw.pick(list(self.oracle.turns))
+        self.end_turn_of(session, draw.pick([Outcome("Twelve."), Outcome(error="No quota.")]))
         self.oracle.is_locked = False
         self.do(Settle())
 

@@ -176,7 +176,8 @@ class EngineModel(Model):
         self.end_turn_of(turn.session.id, Outcome(error=f"No {said}") if throws else Outcome(said))
         row = oracle.table.find(wid)
         if row is None or row == before:
-            return self.observe("ENG-51" if wid.lower() in oracle.workers.attempts else "ENG-18")
+            self.observe("ENG-51" if wid.lower() in oracle.workers.attempts else "ENG-18")
+            return
         self.observe("ENG-19", ending="" if throws else self._ending(said))
         reason = ".*No.*" if throws else "receipt-not-written:.*" if self.is_strict else ".+"
         expect = {"worker": {"fail": row.get("fail") and {"$regex": reason}}}
@@ -187,7 +188,6 @@ class EngineModel(Model):
             self.do(CheckReport(wid=wid, expect={"$regex": header}), "ENG-23")
         if is_alone and not throws and self.has("kept-answers"):
             self.do(CheckReport(wid=wid, expect={"$contains": [said]}), "ENG-50")
-        return None
 
     def _ending(self, answer: str) -> str:
         """Gives a pattern for the end of the receipt, if the answer is one that no port has reason to tidy."""
@@ -198,9 +198,8 @@ class EngineModel(Model):
     def count(self, _: Draw | None = None) -> None:
         output = tools.all_workers(self.oracle.engine, self.oracle.table)
         own = [{"wid": worker["wid"], "status": worker["status"]} for worker in output["workers"]]
-        self.do(
-            AskStatus(expect={"total": output["total"], "workers": self.in_order(own)}), "ENG-14", self.advice("ENG-59")
-        )
+        expect = {"total": output["total"], "workers": self.in_order(own)}
+        self.do(AskStatus(expect=expect), "ENG-14", self.advice("ENG-59"))
 
     def release(self) -> None:
         oracle = self.oracle

@@ -26,7 +26,6 @@ from muster_conformance.profiles.registry.steps import CheckTable
 from muster_conformance.scenes.templates import literal, literals
 from muster_conformance.scenes.variables import CONSTANTS
 from muster_conformance.steps.files import CheckFile, Remember, Unchanged
-from muster_conformance.steps.processes import Start
 
 _WRITTEN_NOW = {"$any": ["${stamp}", {"$regex": "[0-9-]{10}_[0-9:]{8}"}]}
 # In the order in which the core looks. Whatever it would have found later may apply as well.
@@ -69,7 +68,6 @@ class Changes(Model):
         self._table = self._reading.table
         self._features = self._reading.features - {"REG-13"}  # for a change, repeated wids are REG-37's
         self._rows: dict[str, dict[str, Any]] = {}
-        self._touched: set[str] = set()
         if not diagnosis.foreign_format(self._table):
             self.act(draw, 4, 10)
 
@@ -143,6 +141,7 @@ class Changes(Model):
         """Checks the invariants after a change: the row, the rows changed before, and all the other lines."""
         row = self._table.find(wid)
         assert row
+        is_new = wid not in self._rows and self._reading.table.find(wid) is None
         earlier = self._rows.get(wid, {}).get("tokens", {})
         free = {key: pattern for key, pattern in earlier.items() if isinstance(pattern, dict) and key not in values}
         exact = {key: literal(value) for key, value in row.tokens.items() if re.fullmatch(r"[\w.]+", key, re.ASCII)}
@@ -157,18 +156,14 @@ class Changes(Model):
         once = {key: 1 for key, value in values.items() if fold(value)}
         self.do(CheckTable(rows={wid: self._rows[wid] | {"occurrences": once}}), rule, self._features)
 
-        if "sess" in values and values.keys() & tokens.FREE_TEXT_KEYS and self._is_new(wid):
+        if "sess" in values and values.keys() & tokens.FREE_TEXT_KEYS and is_new:
             text_first = {"$regex": "(.* )?(title|brief|ws)=.* sess=.*"}
             self.do(CheckTable(rows={wid: {"extra": {"$not": text_first}}}), "REG-35", self._features)
-        self._touched.add(wid)
 
         lines = sum(not diagnosis.is_blank_line(line) for line in self._table.lines())
         kept = CheckTable(rows=dict(self._rows), keeps=list(self._untouched_rows()), lines=lines)
         self.do(kept, "REG-43", self._features)
         self.do(CheckFile(expect={"$regex": self._layout()}), "REG-44", self._features)
-
-    def _is_new(self, wid: str) -> bool:
-        return wid not in self._touched and self._reading.table.find(wid) is None
 
     def _raw_lines(self, table: Table) -> Iterator[tuple[bytes, Row | None]]:
         """Yields each line as it is stored, with its CR or byte order mark, and its row if that has been changed."""
@@ -191,17 +186,6 @@ class Changes(Model):
             return f"{bom} *{literal(re.escape(changed.wid))} *\t[^\n]*{cr}"
 
         return "\n".join(line(*each) for each in self._raw_lines(self._table)) + "\n?"
-
-
-class ChangesAbroad(Changes):
-    """The same on a machine that is not at UTC. Starting an adapter is slow, so this has a share of its own."""
-
-    share = 0.2
-
-    def run(self, draw: Draw) -> None:
-        if draw.chance(1):
-            self.do(Start(env={"TZ": "Asia/Shanghai"}))
-        super().run(draw)
 
 
 def _writer(draw: Draw) -> int:

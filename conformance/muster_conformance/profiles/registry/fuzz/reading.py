@@ -76,19 +76,15 @@ class Reading:
                 yield Check(request(numbers, expect={"owner": owner and owner.pid}), _owner_rule(row), self.features)
 
         if self.owners_are_certain and "REG-13" not in self.features and all(is_utf8(line) for line, _ in self.lines):
-            claimed = (
-                parse_pid(value) for row in rows for key, value in tokens.pairs(row.extra) if key in ("proc", "pid")
-            )
-            for pid in list(dict.fromkeys(filter(None, claimed)))[:_MOST_ROWS_LOOKED_UP]:
+            claims = [value for row in rows for key, value in tokens.pairs(row.extra) if key in ("proc", "pid")]
+            for pid in list(dict.fromkeys(filter(None, map(parse_pid, claims))))[:_MOST_ROWS_LOOKED_UP]:
                 yield from self._summary(pid)
 
     def _summary(self, pid: int) -> Iterator[Check]:
         summary = summarise(own_rows(self.table, Process(pid)))
         asking = Summarise(path=PATH, pid=pid)
-        counts = {
-            "by_status": {name: summary.by_status[name] for name in _PLAIN_STATUSES},
-            "by_state": summary.by_state,
-        }
+        by_status = {name: summary.by_status[name] for name in _PLAIN_STATUSES}
+        counts = {"by_status": by_status, "by_state": summary.by_state}
         yield Check(request(asking, expect={"total": summary.total}), "REG-27", self.features, ["pid"])
         yield Check(request(asking, expect=counts), "REG-28", self.features, ["pid"])
 

@@ -7,7 +7,6 @@ from muster.core.registry.stamps import has_aged, parse_stamp
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import NOW, Model
 from muster_conformance.profiles.registry.messages import ReadAge
-from muster_conformance.steps.processes import Start
 
 _ZONES = ["UTC", "Asia/Shanghai", "America/New_York", "Europe/Berlin"]
 _YEARS = ["2026", "2025", "2024", "2000", "2100", "1970", "2038", "9998"]
@@ -40,17 +39,6 @@ class Stamps(Model):
             is_close = at is not None and abs(now - at - limit) < 1000
             expect = {"reached": {"$not": True} if reached is None else reached}
             self.ask(age, "REG-45" if is_close else "REG-24", {rule} - {"REG-21"}, needs, expect=expect)
-
-
-class StampsAbroad(Stamps):
-    """The same on a machine that is not at UTC. Starting an adapter is slow, so this has a share of its own."""
-
-    share = 0.2
-
-    def run(self, draw: Draw) -> None:
-        if draw.chance(1):
-            self.do(Start(env={"TZ": "Asia/Shanghai"}))
-        super().run(draw)
 
 
 def _stamp(draw: Draw) -> str:

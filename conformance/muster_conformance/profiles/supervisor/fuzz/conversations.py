@@ -6,15 +6,7 @@ from muster.core.supervisor.views import DEFAULT_SIZE
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import Action, Model, variable
 from muster_conformance.profiles.supervisor import messages as m
-from muster_conformance.profiles.supervisor.steps import (
-    Adopt,
-    CheckProcess,
-    CheckView,
-    Cue,
-    Launch,
-    OpenSupervisor,
-    Until,
-)
+from muster_conformance.profiles.supervisor import steps
 from muster_conformance.steps.processes import Kill
 
 _WORDS = ["one", "再想想", "🎉"]
@@ -34,17 +26,17 @@ class Conversations(Model):
         self._trust = draw.pick(_WORDS)
         self._texts: list[str] = []
         self._ended: list[dict[str, Any]] = []
-        self.do(OpenSupervisor())
-        self.do(Launch(agent=True, trust=self._trust), "SUP-4")
+        self.do(steps.OpenSupervisor())
+        self.do(steps.Launch(agent=True, trust=self._trust), "SUP-4")
         self.act(draw, 3, 8)
         if self.has("envelope") and draw.chance(0.2):  # no helper of the port's can end an agent that the suite starts
-            self.do(Adopt(worker="W2"), "SUP-33", needs=["envelope"])
-            self.do(Cue(worker="W2", act="close"))
-            self.do(CheckProcess(worker="W2", soon=True, expect=_ENDED), "SUP-32")
+            self.do(steps.Adopt(worker="W2"), "SUP-33", needs=["envelope"])
+            self.do(steps.Cue(worker="W2", act="close"))
+            self.do(steps.CheckProcess(worker="W2", soon=True, expect=_ENDED), "SUP-32")
         if draw.chance(0.3):
             self._begin_turn("wait")
             self.do(Kill())
-            self.do(CheckProcess(soon=True, expect=_ENDED), "SUP-32")
+            self.do(steps.CheckProcess(soon=True, expect=_ENDED), "SUP-32")
         else:
             self.ask(m.Shutdown(), "SUP-24")
             self.ask(m.Status(), "SUP-24", expect={"state": "STOPPED"})
@@ -71,12 +63,12 @@ class Conversations(Model):
         for view in self._count_in_two_views(number):
             self.ask(m.Read(view=view), "SUP-28", expect={"events": [{"data": n} for n in range(number)]})
             self.ask(m.Unwatch(view=view), "SUP-28")
-        self.do(Until(states=["IDLE", "STOPPING"], expect={"state": "IDLE"}), "SUP-28")
+        self.do(steps.Until(states=["IDLE", "STOPPING"], expect={"state": "IDLE"}), "SUP-28")
 
     def flood(self, draw: Draw) -> None:
         """Sends more events than any view may keep."""
         first, second = self._count_in_two_views(4200)
-        self.do(CheckView(view=first, at_most=4096), "SUP-29")
+        self.do(steps.CheckView(view=first, at_most=4096), "SUP-29")
         if self.has("supervisor-defaults"):
             newest = [{"data": n} for n in range(4200 - DEFAULT_SIZE, 4200)]
             self.ask(m.Read(view=second), "SUP-30", expect={"events": newest})
@@ -113,8 +105,8 @@ class Conversations(Model):
 
     def _expect_plan(self, plan: str) -> None:
         save = {"approval_id": "approval_id"}
-        self.do(Until(states=["WAITING_APPROVAL"], expect={"plan": plan}, save=save), "SUP-14")
+        self.do(steps.Until(states=["WAITING_APPROVAL"], expect={"plan": plan}, save=save), "SUP-14")
 
     def _expect_end(self, rule: str, outcome: str, **text: str) -> None:
         self._ended.append({"outcome": outcome, **text})
-        self.do(Until(states=["IDLE"], expect={"state": "IDLE", "ended": list(self._ended)}), rule)
+        self.do(steps.Until(states=["IDLE"], expect={"state": "IDLE", "ended": list(self._ended)}), rule)

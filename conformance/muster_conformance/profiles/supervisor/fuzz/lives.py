@@ -12,13 +12,13 @@ import msgspec
 
 from muster.core.connection import Connection
 from muster.core.frames.envelope import Message, RunTurn, type_name
-from muster.core.refusal import Code, Refusal
+from muster.core.refusal import Code
 from muster.core.supervisor import effects
 from muster.core.supervisor.handle import Handle, State, Timing
 from muster.core.supervisor.turns import Turn
 from muster.core.supervisor.views import DEFAULT_SIZE, EventQueue
 from muster_conformance.fuzz.draw import Draw
-from muster_conformance.fuzz.model import Action, Handling, Model, variable
+from muster_conformance.fuzz.model import Action, Handling, Model, refusal_of, variable
 from muster_conformance.profiles.frames.pieces import Piece
 from muster_conformance.profiles.supervisor import messages as m
 from muster_conformance.profiles.supervisor import steps
@@ -257,9 +257,7 @@ class Lives(Model):
         rule_of_ids: str = "",
         **if_taken: Unpack[Handling],
     ) -> None:
-        try:
-            decide()
-        except Refusal as refusal:
+        if refusal := refusal_of(decide):
             codes = ["wrong-state", "stale"] if rule_of_ids else ["wrong-state"]  # SUP-1 leaves the choice
             self.ask(command, rule_of_ids if refusal.code == Code.STALE else "SUP-1", refused=codes)
             self._hear("SUP-1")
