@@ -12,7 +12,7 @@ Both runners have the same members:
 
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -30,46 +30,41 @@ from muster.runtime.supervisor.trees import Command, ProcessTree
 _ASKING_SECONDS = 1
 
 
-class Setup(msgspec.Struct, frozen=True, kw_only=True):
-    """Says what one session runs, and where. `folder` is the session's own, and `workspace` the one it works in."""
+class _Runner:
+    """Has what one session runs, and where. `folder` is the session's own, and not the one that it works in."""
 
-    command: Sequence[str]
-    workspace: str | None
-    env: Mapping[str, str]
-    preset: str
-    folder: Path
-    turn_seconds: float | None
+    def __init__(self, launch: Launch, folder: Path, turn_seconds: float | None, supervisor: Supervisor) -> None:
+        self.usage = Usage()
+        self._launch = launch
+        self._folder = folder
+        self._turn_seconds = turn_seconds
+        self._supervisor = supervisor
+        self._stop: TurnResult | None = None
 
 
 def _overtime(seconds: float) -> TurnResult:
     return TurnResult("failed", f"the turn took over {seconds:g} s")
 
 
-class CommandRunner:
+class CommandRunner(_Runner):
     """Runs the command once for each turn. The turn's text is its stdin, and its stdout is the reply."""
 
     can_go_on = True
-
-    def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
-        self.usage = Usage()
-        self.survivors: list[int] = []
-        self._setup = setup
-        self._supervisor = supervisor
-        self._tree: ProcessTree | None = None
-        self._stop: TurnResult | None = None
+    survivors: Sequence[int] = ()
+    _tree: ProcessTree | None = None
 
     @property
     def has_process(self) -> bool:
         return self._tree is not None and self._stop is None
 
     async def run_turn(self, text: str, log: OutputLog) -> TurnResult:
-        exact_copy = self._setup.folder / "stdout.log"
+        exact_copy = self._folder / "stdout.log"
         stdout = Excerpt(results.REPLY_BYTES, str(exact_copy))
-        stderr = Excerpt(results.STDERR_BYTES, str(self._setup.folder / "output.log"))
+        stderr = Excerpt(results.STDERR_BYTES, str(self._folder / "output.log"))
         command = Command(
-            arguments=self._setup.command,
-            cwd=self._setup.workspace,
-            env=self._setup.env,
+            arguments=self._launch.command,
+            cwd=self._launch.cwd,
+            env=self._launch.env,
             stdin=text.encode(),
             stdout=[stdout.add, log.write, OutputLog(exact_copy).write],
             stderr=[stderr.add, log.write],
@@ -78,7 +73,7 @@ class CommandRunner:
         try:
             tree = await self._run(command)
         except (OSError, ValueError) as error:
-            return TurnResult("failed", f"cannot start {self._setup.command[0]}: {error}")
+            return TurnResult("failed", f"cannot start {self._launch.command[0]}: {error}")
         if tree.error:
             return TurnResult("failed", f"cannot start {tree.error}")
         self.survivors = tree.survivors
@@ -89,7 +84,7 @@ class CommandRunner:
         is_gone = asyncio.Event()
         self._tree = tree = self._supervisor.launcher.start(command, lambda _: None, lambda _: is_gone.set())
         with ExitStack() as timers:
-            if seconds := self._setup.turn_seconds:
+            if seconds := self._turn_seconds:
                 timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(_overtime(seconds)))
                 timers.callback(timer.cancel)
             await is_gone.wait()
@@ -109,15 +104,10 @@ class CommandRunner:
         """Returns at once, since a command has no process between turns."""
 
 
-class ProgramRunner:
+class ProgramRunner(_Runner):
     """Gives every turn to one process, which speaks frames and keeps the history (SUP-11)."""
 
-    def __init__(self, setup: Setup, supervisor: Supervisor) -> None:
-        self.usage = Usage()
-        self.handle: WorkerHandle | None = None
-        self._setup = setup
-        self._supervisor = supervisor
-        self._stop: TurnResult | None = None
+    handle: WorkerHandle | None = None
 
     @property
     def has_process(self) -> bool:
@@ -133,10 +123,7 @@ class ProgramRunner:
         return self.handle.survivors if self.handle else []
 
     async def run_turn(self, text: str, log: OutputLog) -> TurnResult:
-        setup = self._setup
-        if self.handle is None:
-            launch = Launch(setup.command, setup.preset, setup.workspace, setup.env, setup.folder / "process.log")
-            self.handle = self._supervisor.spawn(launch)
+        self.handle = self.handle or self._supervisor.spawn(self._launch)
         try:
             outcome = await self._follow_turn(self.handle, text, log)
         except Refusal as refusal:
@@ -171,7 +158,7 @@ class ProgramRunner:
 
     async def _time_turn(self, handle: WorkerHandle) -> None:
         """Stops a turn that has run for too long. The wait for an approval is not the worker's time."""
-        if (limit := self._setup.turn_seconds) is None:
+        if (limit := self._turn_seconds) is None:
             return
         clock, used = self._supervisor.clock, 0.0
         while await handle.until(State.RUNNING) == State.RUNNING:

@@ -11,8 +11,8 @@ import msgspec
 from muster.core.dispatcher.sessions import Projections, Session, Usage
 from muster.core.registry.row import Row
 from muster.core.server.results import TurnResult
-from muster.runtime.server.runners import CommandRunner, ProgramRunner, Setup
-from muster.runtime.supervisor import Supervisor, WorkerHandle
+from muster.runtime.server.runners import CommandRunner, ProgramRunner
+from muster.runtime.supervisor import Launch, Supervisor, WorkerHandle
 from muster.runtime.supervisor.pipes import OutputLog
 
 LOG = "output.log"
@@ -78,16 +78,11 @@ class ProcessSession:
         """Gives the session its task. A worker is told of a model only as far as its spawn chose one."""
         chosen = {name: self.row.get(name) for name in ("provider", "model", "effort")} if self.row else {}
         facts = {"wid": self.wid, "session": self.id, "preset": self.preset, **chosen}
-        setup = Setup(
-            command=program.command or _DEMONSTRATION,
-            workspace=self.workspace,
-            env={f"MUSTER_{name.upper()}": value for name, value in facts.items() if value},
-            preset=self.preset,
-            folder=self.folder,
-            turn_seconds=program.turn_seconds,
-        )
-        is_plain_command = program.command and not program.speaks_frames
-        self.runner = CommandRunner(setup, supervisor) if is_plain_command else ProgramRunner(setup, supervisor)
+        env = {f"MUSTER_{name.upper()}": value for name, value in facts.items() if value}
+        log = self.folder / "process.log"
+        launch = Launch(program.command or _DEMONSTRATION, trust=self.preset, cwd=self.workspace, env=env, log=log)
+        kind = CommandRunner if program.command and not program.speaks_frames else ProgramRunner
+        self.runner = kind(launch, self.folder, program.turn_seconds, supervisor)
         self.brief = brief
 
     async def run_turn(self, text: str) -> TurnResult:
