@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -102,6 +103,19 @@ def test_a_run_in_which_every_case_crashes_is_cut_short(check):
     finished, results = check(["bad"] * 5000, *ADAPTER, "exit", timeout=0.75)
     assert finished.returncode == 1
     assert "the run was cut short" in results[-1]["message"]
+
+
+def test_a_run_that_was_cut_short_cannot_be_accepted(muster, tmp_path):
+    write_cases(tmp_path, ["bad"] * 1000)
+    options = "--cases=cases.json", "--timeout=0.75", "--write-known-failures=known.txt"
+    assert muster("check", *options, "--", *ADAPTER, "exit").returncode == 1
+    assert not (tmp_path / "known.txt").exists()
+
+    (tmp_path / "known.txt").write_text("flaky *")
+    options = "--muster-cases=cases.json", "--muster-timeout=0.75", "--muster-known-failures=known.txt"
+    command = [sys.executable, "-m", "pytest", f"--muster-adapter={shlex.join([*ADAPTER, 'exit'])}", *options]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (finished.returncode, "the run was cut short" in finished.stdout) == (1, True)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])

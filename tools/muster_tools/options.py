@@ -61,7 +61,10 @@ class OutputFolder(OutputFile):
 
 def as_given(strict: bool, planted: str | None, adapter: Sequence[str]) -> list[str]:
     """The words with which a second command judges the same implementation in the same way."""
-    return ["--strict"] * strict + (["--planted", planted] if planted else ["--", *adapter] if adapter else [])
+    words = ["--strict"] if strict else []
+    if planted:
+        return [*words, "--planted", planted]
+    return [*words, "--", *adapter] if adapter else words
 
 
 @contextmanager

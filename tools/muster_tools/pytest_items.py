@@ -20,13 +20,14 @@ from muster_conformance.errors import SuiteError
 from muster_conformance.judging import known_failures
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import FAILING, Result
-from muster_conformance.judging.runner import Breaker
+from muster_conformance.judging.runner import Breaker, nothing_ran
 from muster_conformance.judging.verdicts import gaps_of, leaves_a_gap, verdicts_of
 from muster_conformance.reports.terminal import explain
 from muster_conformance.reports.wording import counted, gap_text
 from muster_tools.options import REFERENCE_ADAPTER
 
 _RESULT = "muster"
+_NODE_PREFIX = "muster::"
 
 
 class Suite:
@@ -45,6 +46,9 @@ class Suite:
         self.strict = bool(self._setting("strict"))
         self._breaker = Breaker(self._timeout)
         self._results: list[Result] = []
+        self._complaints: list[str] = []
+        self._has_cases = False
+        self._is_cut_short = False
 
     def _setting(self, name: str) -> Any:
         return self._config.getoption(f"muster_{name}") or self._config.getini(f"muster_{name}")
@@ -65,7 +69,7 @@ class Suite:
     @pytest.hookimpl(tryfirst=True)  # before -k and -m choose among the items
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         for case in self._cases:
-            item = CaseItem.from_parent(session, name=case.id, nodeid=f"muster::{case.id}", suite=self, case=case)
+            item = CaseItem.from_parent(session, name=case.id, nodeid=_NODE_PREFIX + case.id, suite=self, case=case)
             item.add_marker("muster")
             item.extra_keyword_matches.update(case.requirements)
             self._config.hook.pytest_itemcollected(item=item)
@@ -92,6 +96,9 @@ class Suite:
         if not self._selection.asks_for(case.profile, judge.greeting.profiles):
             return None
         result = self._breaker.judge(judge, case)
+        if self._breaker.gave_up:
+            session.shouldfail = f"muster: {self._breaker.gave_up}"
+            pytest.fail(self._breaker.gave_up, pytrace=False)
         paths = [word for path in self._selection.paths for word in ("--cases", str(path))]
         result.repeat = shlex.join(
             ["muster", "check", *paths, "-k", case.id, "--strict", "--", *judge.launcher.command]
@@ -103,19 +110,28 @@ class Suite:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Under pytest-xdist a result reaches the main process only inside its report."""
-        for name, value in report.user_properties if report.when == "call" else ():
-            if name == _RESULT:
-                self._results.append(msgspec.json.decode(str(value), type=Result))
+        if report.when == "call" and report.nodeid.startswith(_NODE_PREFIX):
+            self._has_cases = True
+            if encoded := dict(report.user_properties).get(_RESULT):
+                self._results.append(msgspec.json.decode(str(encoded), type=Result))
+            elif report.failed:
+                self._is_cut_short = True
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        cases_ran = any(result.outcome != "skipped" for result in self._results)
-        if self._results and not cases_ran and session.exitstatus == pytest.ExitCode.OK:
+        if session.shouldfail or session.shouldstop or session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            self._is_cut_short = True
+        self._complaints = nothing_ran(self._results, self._selection)
+        if self._has_cases and not self._results and not self._is_cut_short:
+            self._complaints = ["no case ran: the adapter declares none of their profiles"]
+        if self._complaints and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for gap in gaps_of(self._results, self.strict):
-            terminalreporter.write_line(f"muster: {gap_text(gap)}")
+        for note in [*map(gap_text, gaps_of(self._results, self.strict)), *self._complaints]:
+            terminalreporter.write_line(f"muster: {note}")
         for profile, verdict in verdicts_of(self._results, self.strict).items():
+            if verdict == "conforms" and self._is_cut_short:
+                verdict = "incomplete"
             judged = sum(result.profile == profile for result in self._results)
             terminalreporter.write_line(f"muster: {profile} {verdict}, in the {counted(judged, 'case')} selected")
 

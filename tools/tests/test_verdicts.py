@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 import pytest
 
 from muster_conformance.catalogue.cases import load_cases
-from muster_conformance.judging.known_failures import read_known_failures, write_known_failures
-from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.known_failures import excuse, listed_cases, read_known_failures, write_known_failures
+from muster_conformance.judging.results import WOULD_HANG, Result, Run
+from muster_conformance.judging.verdicts import exit_status
 
 REPORTS = "--json=run.json", "--junit=run.xml", "--html=run.html", "--summary=run.md"
 NO_SET = "if op == 'registry.set': reply.pop('result', 0); reply['refused'] = 'unsupported'"
@@ -25,6 +26,11 @@ def altered(code):
 def without(*names):
     kept = f"[name for name in hello[field] if name not in {names!r}]"
     return altered(f"for field in ('profiles', 'capabilities', 'extensions') if hello else (): hello[field] = {kept}")
+
+
+def pytest_with(adapter, *options, cwd):
+    command = [sys.executable, "-m", "pytest", f"--muster-adapter={shlex.join(map(str, adapter[1:]))}", *options]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -198,8 +204,7 @@ def test_an_adapter_in_another_pid_namespace_is_not_blamed(check):
 
 def test_pytest_is_red_for_a_gap_and_for_a_profile_that_is_not_declared(tmp_path):
     def run_pytest(adapter, *options):
-        command = [sys.executable, "-m", "pytest", f"--muster-adapter={shlex.join(map(str, adapter[1:]))}", *options]
-        return subprocess.run([*command, "--muster-profiles=registry"], cwd=tmp_path, capture_output=True, text=True)
+        return pytest_with(adapter, *options, "--muster-profiles=registry", cwd=tmp_path)
 
     strict, lenient = (run_pytest(without("clock"), *more) for more in ([], ["--muster-allow-incomplete"]))
     assert (strict.returncode, lenient.returncode) == (1, 0)
@@ -212,3 +217,62 @@ def test_a_planted_fault_that_cannot_be_judged_is_no_success(muster, tmp_path):
     (tmp_path / "env").symlink_to("/usr/bin/env")
     finished = muster("mutants", "-k", "LCK-15", env={"PATH": str(tmp_path)})
     assert (finished.returncode, "NOT JUDGED" in finished.stdout) == (3, True)
+
+
+def test_a_named_profile_of_which_no_case_ran_is_no_mere_gap(check):
+    code = "if op.startswith('frames.'): reply.pop('result', 0); reply['refused'] = 'unsupported'"
+    assert check("--profile=registry", "--profile=frames", "--allow-incomplete", *altered(code))[0] == 2
+    assert "no case ran of the profile frames" in check.finished.stderr
+
+
+def test_a_list_that_is_out_of_date_is_named_in_every_report(check, muster, tmp_path):
+    (tmp_path / "known.txt").write_text("registry/tokens/owner/zero\nregistry/gone\n")
+    assert check("-k", "REG-18", "--known-failures=known.txt")[0] == 1
+    heads = [(tmp_path / f"run.{kind}").read_text().partition("<section>")[0] for kind in ("md", "html", "xml")]
+    for report in check.finished.stdout, muster("compare", "run.json").stdout, *heads:
+        assert "registry/gone matches no case" in report
+        assert "passes, but is listed as a failure" in report
+
+
+def test_a_written_list_is_green_whatever_the_examples_are_called(check, tmp_path):
+    examples = [[name, None if name == "甲乙" else "text"] for name in ("two words", "#1", "丙丁", "甲乙", "*", "5%41")]
+    case = {"id": "registry/mine", "requirements": ["REG-18"], "columns": ["name", "text"], "examples": examples}
+    case["steps"] = [{"do": "file", "expect": "${text}"}]
+    (tmp_path / "mine.json").write_text(json.dumps({"format": 1, "cases": [case]}))
+    (tmp_path / "known.txt").write_text("# pasted\u2028from a page\n", "utf-8")
+    for option in "--write-known-failures", "--known-failures":
+        assert check("--cases=mine.json", option, "known.txt") == (0, {"registry": "fails"})
+
+
+def test_a_written_list_is_green_whichever_cases_meet_a_hang_first(tmp_path):
+    cases = load_cases(keywords=["REG-18"])[:2]
+
+    def results(*endings):
+        return [
+            Result(id=case.id, profile="registry", requirements=case.requirements, outcome=outcome, message=message)
+            for case, (outcome, message) in zip(cases, endings, strict=True)
+        ]
+
+    hung, spared = ("error", "no reply"), ("skipped", f"{WOULD_HANG} on registry.read 3 times in a row")
+    run = Run(adapter=None, command=[], strict=False, seconds=0, cases=results(hung, spared))
+    write_known_failures(tmp_path / "known.txt", run, cases, [])
+    run.cases = results(spared, hung)
+    for result in run.cases:
+        excuse(result, listed_cases(read_known_failures(tmp_path / "known.txt"), cases))
+    assert exit_status(run) == 0
+
+
+def test_pytest_is_red_if_it_selects_only_cases_of_an_undeclared_profile(tmp_path):
+    finished = pytest_with(without("lock"), "-k", "LCK-15", cwd=tmp_path)
+    assert (finished.returncode, "muster: no case ran" in finished.stdout) == (5, True)
+
+
+def test_pytest_does_not_say_conforms_of_a_run_that_it_cut_short(tmp_path):
+    (tmp_path / "conftest.py").write_text("def pytest_runtest_teardown(item): item.session.shouldstop = 'enough'")
+    finished = pytest_with(altered(""), "--muster-profiles=registry", cwd=tmp_path)
+    assert "muster: registry incomplete" in finished.stdout
+
+
+def test_each_keyword_has_to_select_a_planted_fault(muster):
+    refused = muster("mutants", "-k", "REG-18", "-k", "REG-999")
+    assert (refused.returncode, "-k REG-999" in refused.stderr) == (2, True)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
+from urllib.parse import quote, unquote
 
 from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
-from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.results import WOULD_HANG, Result, Run
 from muster_conformance.judging.verdicts import leaves_a_gap
 from muster_conformance.text import shorten, visible
 
@@ -16,7 +17,7 @@ from muster_conformance.text import shorten, visible
 Marker = Literal["", "unjudged", "flaky"]
 
 _HEADING = "# Cases that this port is known to fail: one id or glob on each line."
-_ENTRY = re.compile(r"(?:(?P<marker>(?i:unjudged|flaky)):?\s+)?(?P<pattern>[\w/.+*?!\[\]-]+)", re.ASCII)
+_ENTRY = re.compile(r"(?:(?P<marker>(?i:unjudged|flaky)):?\s+)?(?P<pattern>[\w/.+*?!%~\[\]-]+)", re.ASCII)
 _USERS_OWN = re.compile(r"\w+/(golden|fuzz|explore)/")
 
 
@@ -48,7 +49,7 @@ def read_known_failures(file: Path) -> list[Entry]:
                 advice = "Put each on its own line, and comments behind a #"
                 raise SuiteError(f"{file}:{number}: '{visible(shorten(text, 80))}' {problem}. {advice}")
             marker = cast(Marker, (found["marker"] or "").lower())
-            entries.append(Entry(f"{file}:{number}", marker, found["pattern"], line))
+            entries.append(Entry(f"{file}:{number}", marker, unquote(found["pattern"]), line))
     return entries
 
 
@@ -65,7 +66,8 @@ def listed_cases(entries: Sequence[Entry], cases: Sequence[Case]) -> dict[str, l
 def _marker_for(result: Result) -> Marker | None:
     """The marker under which the list would foretell this result. None if there is nothing to foretell."""
     if result.is_unjudged:
-        return "unjudged"
+        # Which cases meet a hang, and which are then spared it, depends on -j and the selection. Both count alike.
+        return "" if result.message.startswith(WOULD_HANG) else "unjudged"
     return "" if result.outcome in ("failed", "error", "warned") else None
 
 
@@ -107,7 +109,7 @@ def write_known_failures(file: Path, run: Run, cases: Sequence[Case], paths: Seq
     if file.exists():
         entries = {entry.line: entry for entry in read_known_failures(file)}
         lines, every_id = [], _every_id(paths)
-        for line in file.read_text("utf-8-sig").splitlines():
+        for line in file.read_text("utf-8-sig").removesuffix("\n").split("\n"):
             if (entry := entries.get(line)) is None:
                 lines.append(line)
                 continue
@@ -117,7 +119,7 @@ def write_known_failures(file: Path, run: Run, cases: Sequence[Case], paths: Seq
                 lines.append(line)
                 listed.update(name for name in covered if entry.marker in (wanted.get(name), "flaky"))
             else:  # a glob that no longer holds is spelled out; below, for the cases of this run
-                lines += [f"{entry.marker} {name}".lstrip() for name in holding if name not in results]
+                lines += [_entry_text(entry.marker, name) for name in holding if name not in results]
     lines += [_line(marker, results[name]) for name, marker in wanted.items() if name not in listed]
     file.write_text("".join(line + "\n" for line in lines), "utf-8")
 
@@ -148,4 +150,9 @@ def _still_holds(entry: Entry, result: Result | None, wanted: Marker | None) -> 
 
 def _line(marker: Marker, result: Result) -> str:
     reason = f": {shorten(result.message, 160)}" if marker == "unjudged" else ""
-    return f"{marker} {result.id}  # {', '.join(result.requirements)}{reason}".lstrip()
+    return f"{_entry_text(marker, result.id)}  # {', '.join(result.requirements)}{reason}"
+
+
+def _entry_text(marker: Marker, case: str) -> str:
+    """The name of an example may hold any character, so one that a list would misread is percent-encoded."""
+    return f"{marker} {quote(case, safe='/+')}".lstrip()

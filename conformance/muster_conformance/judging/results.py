@@ -13,6 +13,9 @@ FAILING: tuple[Outcome, ...] = ("failed", "error", "xpassed")
 
 Verdict = Literal["conforms", "incomplete", "fails"]
 
+# How the message begins of a case that is not even tried, since one of its requests always hangs.
+WOULD_HANG = "not run: the adapter hung"
+
 
 class Result(msgspec.Struct, kw_only=True):
     """How one case ended.

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from threading import Event
@@ -13,7 +13,7 @@ from muster_conformance.catalogue.cases import Case, is_selected
 from muster_conformance.catalogue.selection import Selection
 from muster_conformance.errors import AdapterBroke, AdapterHung, CaseEnded, Skip
 from muster_conformance.judging.judge import Judge
-from muster_conformance.judging.results import Result, Run
+from muster_conformance.judging.results import WOULD_HANG, Result, Run
 from muster_conformance.judging.verdicts import verdicts_of
 
 _HANGS_IN_A_ROW = 3
@@ -36,7 +36,7 @@ class Breaker:
         """Has the case judged, unless that is plainly hopeless."""
         objection = self._objection(case)
         if objection and not judge.why_not_run(case):
-            return judge.result(case, Skip(f"not run: {objection}"))
+            return judge.result(case, Skip(objection))
         result, ending = judge.judge(case)
         self._record(case, ending, result.seconds)
         return result
@@ -44,8 +44,8 @@ class Breaker:
     def _objection(self, case: Case) -> str | None:
         for step in case.program if self._hangs else ():
             if self._hangs[step.do] >= _HANGS_IN_A_ROW:
-                return f"the adapter hung on {step.do} {_HANGS_IN_A_ROW} times in a row"
-        return self.gave_up
+                return f"{WOULD_HANG} on {step.do} {_HANGS_IN_A_ROW} times in a row"
+        return f"not run: {self.gave_up}" if self.gave_up else None
 
     def _record(self, case: Case, ending: CaseEnded | None, seconds: float) -> None:
         if isinstance(ending, AdapterBroke):
@@ -112,7 +112,7 @@ def run_cases(
         seconds=round(time.monotonic() - began, 3),
         verdicts=verdicts_of(asked, strict),
         problems=[breaker.gave_up] if breaker.gave_up else [],
-        obstacles=in_the_way or list(_nothing_ran(list(results.values()), selection)),
+        obstacles=in_the_way or nothing_ran(list(results.values()), selection),
         cases=asked,
     )
 
@@ -123,10 +123,16 @@ def _left_out(judge: Judge, case: Case) -> Result:
     return result
 
 
-def _nothing_ran(results: Sequence[Result], selection: Selection) -> Iterator[str]:
-    """Complains of a run, or a `-k`, of which no case ran. Neither can be accepted as a mere gap."""
-    for keywords in [[keyword] for keyword in selection.keywords] or [[]]:
-        chosen = [result for result in results if is_selected(result.id, result.requirements, keywords)]
-        if chosen and all(result.outcome == "skipped" for result in chosen):
-            which = f" for -k {keywords[0]}" if keywords else ""
-            yield f"no case ran{which}: {chosen[0].message}"
+def nothing_ran(results: Sequence[Result], selection: Selection) -> list[str]:
+    """Complains of a run, a `-k` or a named profile of which no case ran. None can be accepted as a mere gap."""
+    parts = {
+        f" for -k {keyword}": [result for result in results if is_selected(result.id, result.requirements, [keyword])]
+        for keyword in selection.keywords
+    }
+    for profile in selection.profiles:
+        parts[f" of the profile {profile}"] = [result for result in results if result.profile == profile]
+    return [
+        f"no case ran{which}: {chosen[0].message}"
+        for which, chosen in (parts or {"": list(results)}).items()
+        if chosen and all(result.outcome == "skipped" for result in chosen)
+    ]

@@ -39,8 +39,7 @@ def _blocks(run: Run) -> Iterator[str]:
         counts = wording.tally(result for result in run.cases if result.profile == profile)
         rows.append(f"<tr><th>{profile}</th><td>{verdict}</td><td>{wording.tally_text(counts)}</td></tr>")
     yield f"<table>{''.join(rows)}</table>"
-    listed_wrongly = [f"{result.id} {result.message}" for result in run.cases if result.outcome == "xpassed"]
-    for note in [*run.obstacles, *run.problems, *listed_wrongly, *wording.gap_texts(run), *wording.remarks(run)]:
+    for note in wording.notes(run):
         yield f"<p>{_text(note)}</p>"
     results = {result.id: result for result in run.cases}
     for number, cause in enumerate(run.causes, 1):

@@ -99,13 +99,11 @@ def _cut(text: str) -> str:
 
 
 def _summary(run: Run, is_brief: bool) -> Iterator[str]:
-    listed_wrongly = [result for result in run.cases if result.outcome == "xpassed"]
-    problems = [f"{result.id} {result.message}" for result in listed_wrongly] + list(map(visible, run.problems))
-    for notes, colour in (wording.gap_texts(run), "cyan"), (problems, "red"):
+    for notes, colour in (wording.gap_texts(run), "cyan"), (wording.problems(run), "red"):
         yield from (style(note, fg=colour) for note in notes[: _MOST_NOTES if is_brief else None])
         if is_brief and len(notes) > _MOST_NOTES:
             yield f"and {len(notes) - _MOST_NOTES} more, which --verbose lists"
-    if listed_wrongly:
+    if listed_wrongly := [result for result in run.cases if result.outcome == "xpassed"]:
         yield f"mend the list with: {listed_wrongly[0].repeat}"
     yield from list(wording.remarks(run))[:_MOST_NOTES]
     if is_brief and run.counts["warned"]:
@@ -113,9 +111,8 @@ def _summary(run: Run, is_brief: bool) -> Iterator[str]:
     for profile, verdict in run.verdicts.items():
         own = [result for result in run.cases if result.profile == profile]
         yield f"{profile:<11} {style(f'{verdict:<11}', fg=_COLOURS[verdict], bold=True)} {_tally(own)}"
-    yield (
-        style(f"{visible(run.adapter.name)}: ", bold=True) + f"{_tally(run.cases) or 'no case'} in {run.seconds:.2f} s"
-    )
+    name = style(f"{visible(run.adapter.name)}: ", bold=True)
+    yield f"{name}{_tally(run.cases) or 'no case'} in {run.seconds:.2f} s"
 
 
 def _tally(results: Sequence[Result]) -> str:

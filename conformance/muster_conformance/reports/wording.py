@@ -53,6 +53,17 @@ def gap_texts(run: Run) -> list[str]:
     return [] if run.obstacles else [gap_text(gap) for gap in gaps_of(run.cases, run.strict)]
 
 
+def problems(run: Run) -> list[str]:
+    """What fails the run though no verdict shows it, such as a list of known failures that is out of date."""
+    listed_wrongly = [f"{result.id} {result.message}" for result in run.cases if result.outcome == "xpassed"]
+    return [visible(problem) for problem in listed_wrongly + run.problems]
+
+
+def notes(run: Run) -> list[str]:
+    """All that is said of a run beside its verdicts and causes."""
+    return [*run.obstacles, *problems(run), *gap_texts(run), *remarks(run)]
+
+
 def remarks(run: Run) -> Iterator[str]:
     """What a reader has to know so as not to take a verdict, or the exit status, for more than it is."""
     if not run.whole:

@@ -112,7 +112,7 @@ def command(
     ):
         run = run_cases(cases, launcher, strict, jobs, lambda result: advance(1, result.id), selection)
 
-    if new_known_file and not run.obstacles:
+    if new_known_file and not (run.obstacles or run.problems):  # no list makes a run green that was cut short
         known_failures.write_known_failures(new_known_file, run, cases, paths)
         before, known = len(known), known_failures.read_known_failures(new_known_file)
         click.echo(f"wrote {new_known_file}, which had {before} entries and has {len(known)}")

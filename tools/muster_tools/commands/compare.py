@@ -6,7 +6,7 @@ import click
 
 from muster_conformance.reports.comparison import Comparison, read_run
 from muster_conformance.reports.terminal import ranked_list
-from muster_conformance.reports.wording import gap_texts, remarks, tally_text
+from muster_conformance.reports.wording import notes, tally_text
 from muster_conformance.text import visible
 from muster_tools import options
 
@@ -40,7 +40,8 @@ def command(files: tuple[Path, ...], html_file: Path | None) -> None:
         ]
         lines.append([profile, *cells])
     differences = list(comparison.disagreements().items())
-    lines += [[""] * len(lines[0])] * bool(differences)
+    if differences:
+        lines.append([""] * len(lines[0]))
     for name, line in differences[:_MOST_DIFFERENCES]:
         cited = next(", ".join(result.requirements) for result in line if result)
         lines.append([f"{name} ({cited})", *(result.label if result else "-" for result in line)])
@@ -49,7 +50,7 @@ def command(files: tuple[Path, ...], html_file: Path | None) -> None:
     for cells in lines:
         click.echo(visible("   ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()))
     for heading, run in runs.items():
-        for note in [*run.obstacles, *gap_texts(run), *remarks(run)]:
+        for note in notes(run):
             click.echo(visible(f"{heading}: {note}"))
     hidden = f"; the first {_MOST_DIFFERENCES} are listed" if len(differences) > _MOST_DIFFERENCES else ""
     click.echo(f"\nThe runs disagree on {len(differences)} of {len(comparison.cases)} cases{hidden}.")

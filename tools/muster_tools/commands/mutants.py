@@ -41,8 +41,9 @@ def command(
 ) -> None:
     """Plant faults in the reference, and check that the suite catches each."""
     chosen = [fault for fault in faults(only) if is_selected(fault.id, [fault.requirement], keywords)]
-    if not chosen:
-        raise SuiteError("no fault is selected; `muster mutants --list` names them")
+    for keyword in keywords:
+        if not any(is_selected(fault.id, [fault.requirement], [keyword]) for fault in chosen):
+            raise SuiteError(f"no fault is selected by -k {keyword}; `muster mutants --list` names them")
     if only_list:
         click.echo("\n".join(f"{fault.requirement:<7} {fault.id}: {fault.about}" for fault in chosen))
         return
