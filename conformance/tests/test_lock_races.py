@@ -9,13 +9,12 @@ from unittest.mock import patch
 
 import pytest
 
-from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.judging.judge import Judge
 from muster_conformance.power import planting
 from muster_conformance.profiles.lock.history import History
 from muster_conformance.profiles.lock.steps import schedules
-from muster_tools.options import REFERENCE_ADAPTER
 
 SOAK = bool(os.environ.get("MUSTER_SOAK"))
 RUNS = 20 if SOAK else 1

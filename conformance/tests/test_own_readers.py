@@ -18,13 +18,12 @@ from muster.core.registry.lint import lint
 from muster.core.registry.ownership import Process, own_rows
 from muster.core.registry.summary import summarise
 from muster_conformance.adapters.adapter import Adapter
-from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.cases import load_cases
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import Run
 from muster_conformance.reports.junit import junit
 from muster_conformance.reports.terminal import report
-from muster_tools.options import REFERENCE_ADAPTER
 
 ME = Process(7)
 TABLE = "A\t2026-03-01_12:00:00Z\tRUNNING\tproc=7 state=idle brief=核对 a=1\r\n B \t2026-02-28_23:59:59\tdone\nC\tx\n"
@@ -142,6 +141,6 @@ def test_no_reply_can_break_the_runner():
         launcher.timeout = 2
         judge_spoiled()
     run = Run(adapter=judge.greeting, command=[], strict=True, seconds=0, cases=results)
-    assert {"passed", "failed", "error"} <= run.counts.keys()
+    assert {"passed", "failed", "error"} <= {result.outcome for result in run.cases}
     assert all(line.isprintable() for line in unstyle("\n".join(report(run))).split("\n"))
     ElementTree.fromstring(junit(run))

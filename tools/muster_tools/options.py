@@ -1,17 +1,15 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
 from muster_conformance import profiles
-from muster_conformance.adapters import launcher
-from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT
-
-REFERENCE_ADAPTER = launcher.REFERENCE_ADAPTER
+from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT, REFERENCE_ADAPTER
 
 profile = click.option(
     "--profile", "only", multiple=True, type=click.Choice(profiles.NAMES), help="Only this profile. Repeatable."
@@ -28,6 +26,11 @@ planted = click.option(
     "--planted", metavar="ID", help="Judge the reference with this planted fault, or its conforming `variant`."
 )
 adapter = click.argument("adapter", nargs=-1, metavar="[-- ADAPTER...]")
+
+
+def jobs(default: int, about: str = "Run N adapters at once.") -> Callable[[Any], Any]:
+    kind = click.IntRange(1, 256)
+    return click.option("-j", "--jobs", type=kind, default=default, show_default=True, metavar="N", help=about)
 
 
 class OutputFile(click.Path):

@@ -12,7 +12,7 @@ import pytest
 from click import unstyle
 
 from muster_conformance import profiles
-from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT, Launcher
+from muster_conformance.adapters.launcher import DEFAULT_TIMEOUT, REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.capabilities import obstacles
 from muster_conformance.catalogue.cases import Case
 from muster_conformance.catalogue.selection import Selection
@@ -24,7 +24,6 @@ from muster_conformance.judging.runner import Breaker, nothing_ran
 from muster_conformance.judging.verdicts import gaps_of, leaves_a_gap, verdicts_of
 from muster_conformance.reports.terminal import explain
 from muster_conformance.reports.wording import counted, gap_text
-from muster_tools.options import REFERENCE_ADAPTER
 
 _RESULT = "muster"
 _NODE_PREFIX = "muster::"
@@ -99,13 +98,8 @@ class Suite:
         if self._breaker.gave_up:
             session.shouldfail = f"muster: {self._breaker.gave_up}"
             pytest.fail(self._breaker.gave_up, pytrace=False)
-        paths = [word for path in self._selection.paths for word in ("--cases", str(path))]
-        result.repeat = shlex.join(
-            ["muster", "check", *paths, "-k", case.id, "--strict", "--", *judge.launcher.command]
-        )
-        known_failures.excuse(result, self._known)
-        if result.is_unjudged and self._setting("allow_incomplete"):
-            result.excused = "skipped"
+        result.repeat = shlex.join([*self._selection.command, "-k", case.id, "--strict", "--", *judge.launcher.command])
+        known_failures.excuse(result, self._known, self._setting("allow_incomplete"))
         return result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

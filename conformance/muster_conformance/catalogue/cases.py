@@ -124,13 +124,7 @@ def read_fixture(file: Path) -> Fixture:
 
 
 def write_fixture(file: Path, fixture: Fixture) -> None:
-    file.write_text(laid_out(json.loads(json.dumps(fixture, default=_set_fields))), "utf-8")
-
-
-def _set_fields(struct: msgspec.Struct) -> dict[str, Any]:
-    return {
-        name: value for name, value in msgspec.structs.asdict(struct).items() if value or (name, value) == ("table", "")
-    }
+    file.write_text(laid_out(json.loads(json.dumps(msgspec.to_builtins(fixture)))), "utf-8")
 
 
 def expand(fixture: Fixture, template: Case, only: Sequence[str] = (), keywords: Sequence[str] = ()) -> Iterator[Case]:

@@ -1,6 +1,5 @@
 """Which cases a run is asked to judge."""
 
-import fnmatch
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from muster_conformance.catalogue.cases import Case, is_selected, load_cases
+from muster_conformance.catalogue.causes import matches
 from muster_conformance.errors import SuiteError
 
 
@@ -24,6 +24,11 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     def is_whole(self) -> bool:
         """Whether the run has every case of the profiles that it judges."""
         return not self.paths and not self.keywords and self.shard == "1/1"
+
+    @property
+    def command(self) -> list[str]:
+        """The first words of a command that runs cases from the same files."""
+        return ["muster", "check", *(word for path in self.paths for word in ("--cases", str(path)))]
 
     def load(self) -> list[Case]:
         """The cases, with those that `--skip` leaves out. An option that selects nothing is a mistake."""
@@ -43,7 +48,7 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
         return cases
 
     def skips(self, case: Case) -> bool:
-        return any(fnmatch.fnmatchcase(case.id, glob) for glob in self.skipped)
+        return matches(case.id, self.skipped)
 
     def asks_for(self, profile: str, declared: Sequence[str]) -> bool:
         """Of the suite's own cases, a run is asked for those of the profiles that are named, or else declared."""
@@ -58,4 +63,4 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _matches_any(glob: str, cases: Sequence[Case]) -> bool:
-    return any(fnmatch.fnmatchcase(case.id, glob) for case in cases)
+    return any(matches(case.id, [glob]) for case in cases)

@@ -55,7 +55,7 @@ def from_table(file: Path) -> Fixture:
 
     data = read_sample(file).to_bytes()
     reading = Reading(data)
-    groups: dict[tuple[str, ...], Case] = {}
+    groups: dict[str, Case] = {}
     for check in reading.checks():
         assert check.rule
         if reading.has_optional_lines and check.step.do == "registry.read":
@@ -63,7 +63,7 @@ def from_table(file: Path) -> Fixture:
         cited = [check.rule, *sorted(set(check.features) - {check.rule})]
         name = f"registry/golden/{re.sub('[^A-Za-z0-9_.-]', '_', file.stem)}/{check.rule}"
         empty = Case(id=name, requirements=cited, needs=list(check.needs), golden=True, steps=[])
-        case = groups.setdefault((check.rule,), empty)
+        case = groups.setdefault(check.rule, empty)
         case.requirements = list(dict.fromkeys(case.requirements + cited))
         case.steps.append(as_fixture(check.step))
     setup = [{"do": "write", "files": {"registry.tsv": literal(data)}}]

@@ -71,13 +71,15 @@ def _marker_for(result: Result) -> Marker | None:
     return "" if result.outcome in ("failed", "error", "warned") else None
 
 
-def excuse(result: Result, listed: Mapping[str, list[Entry]]) -> None:
-    """Accepts the outcome of a case if the list foretells it. A listed case that passes becomes xpassed."""
+def excuse(result: Result, listed: Mapping[str, list[Entry]], allow_incomplete: bool = False) -> None:
+    """Accepts an outcome that the list foretells, or a gap that is allowed. A listed case that passes is xpassed."""
     entries = listed.get(result.id, [])
     markers = {entry.marker for entry in entries}
     if result.outcome == "passed" and entries and "flaky" not in markers:
         what = "as unjudged" if entries[0].marker else "as a failure"
         result.outcome, result.message = "xpassed", f"passes, but is listed {what} at {entries[0].place}"
+    elif allow_incomplete and result.is_unjudged:
+        result.excused = "skipped"
     elif (marker := _marker_for(result)) is not None and markers & {marker, "flaky"}:
         result.excused = result.outcome
         if not result.is_unjudged:

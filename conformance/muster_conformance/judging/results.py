@@ -1,6 +1,5 @@
 """What a run found. Every report is drawn from these values, and `--json` writes them as they are."""
 
-from collections import Counter
 from typing import Literal
 
 import msgspec
@@ -81,6 +80,5 @@ class Run(msgspec.Struct, kw_only=True):
     obstacles: list[str] = []
     cases: list[Result]
 
-    @property
-    def counts(self) -> Counter[Outcome]:
-        return Counter(result.outcome for result in self.cases)
+    def cases_of(self, profile: str) -> list[Result]:
+        return [result for result in self.cases if result.profile == profile]

@@ -42,7 +42,7 @@ class Breaker:
         return result
 
     def _objection(self, case: Case) -> str | None:
-        for step in case.program if self._hangs else ():
+        for step in case.program:
             if self._hangs[step.do] >= _HANGS_IN_A_ROW:
                 return f"{WOULD_HANG} on {step.do} {_HANGS_IN_A_ROW} times in a row"
         return f"not run: {self.gave_up}" if self.gave_up else None
@@ -57,7 +57,7 @@ class Breaker:
                 self.gave_up = f"every case for {self._patience:g} s broke the adapter, so the run was cut short"
         elif not isinstance(ending, Skip):
             self._broken_cases, self._broken_seconds = 0, 0
-            for step in case.program if self._hangs else ():
+            for step in case.program:
                 del self._hangs[step.do]
 
 

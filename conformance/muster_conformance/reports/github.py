@@ -36,7 +36,7 @@ def _blocks(run: Run) -> Iterator[str]:
         yield f"<h3>What to fix first</h3><ol>{''.join(items)}</ol>"
     rows = []
     for profile, verdict in run.verdicts.items():
-        counts = wording.tally(result for result in run.cases if result.profile == profile)
+        counts = wording.tally(run.cases_of(profile))
         rows.append(f"<tr><th>{profile}</th><td>{verdict}</td><td>{wording.tally_text(counts)}</td></tr>")
     yield f"<table>{''.join(rows)}</table>"
     for note in wording.notes(run):

@@ -19,7 +19,7 @@ def junit(run: Run) -> str:
     for profile, verdict in run.verdicts.items():
         suite = SubElement(root, "testsuite", name=profile)
         SubElement(SubElement(suite, "properties"), "property", name="verdict", value=verdict)
-        suite.extend(_test_case(result) for result in run.cases if result.profile == profile)
+        suite.extend(map(_test_case, run.cases_of(profile)))
 
     # A red job must never come with a green report.
     gaps = [] if run.obstacles else gaps_of([result for result in run.cases if not result.excused], run.strict)

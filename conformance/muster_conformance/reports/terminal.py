@@ -106,11 +106,11 @@ def _summary(run: Run, is_brief: bool) -> Iterator[str]:
     if listed_wrongly := [result for result in run.cases if result.outcome == "xpassed"]:
         yield f"mend the list with: {listed_wrongly[0].repeat}"
     yield from list(wording.remarks(run))[:_MOST_NOTES]
-    if is_brief and run.counts["warned"]:
-        yield f"{wording.counted(run.counts['warned'], 'case')} broke a SHOULD. -k and --verbose show them."
+    if is_brief and (warned := wording.tally(run.cases).get("warned")):
+        yield f"{wording.counted(warned, 'case')} broke a SHOULD. -k and --verbose show them."
     for profile, verdict in run.verdicts.items():
-        own = [result for result in run.cases if result.profile == profile]
-        yield f"{profile:<11} {style(f'{verdict:<11}', fg=_COLOURS[verdict], bold=True)} {_tally(own)}"
+        coloured = style(f"{verdict:<11}", fg=_COLOURS[verdict], bold=True)
+        yield f"{profile:<11} {coloured} {_tally(run.cases_of(profile))}"
     name = style(f"{visible(run.adapter.name)}: ", bold=True)
     yield f"{name}{_tally(run.cases) or 'no case'} in {run.seconds:.2f} s"
 

@@ -72,12 +72,13 @@ class Callbacks:
             raise AdapterBroke(f"the adapter made over {_MAX_CALLS} callbacks in one case")
         self.calls.append(call)
         if self._is_muted:
-            return None
+            return
         self._transcript.received(name, call.op, call.args)
-        _arguments(call)
+        _arguments(call)  # a malformed call is the adapter's fault, even if a script answers it
         held, script = Held(name, adapter, call), self._script_for(call)
         if script is None:
-            return self.answer(held)
+            self.answer(held)
+            return
         if script.effect:
             held.outcome = self._usual_outcome(call)
         if script.then == "kill":
@@ -86,7 +87,6 @@ class Callbacks:
             self.held.append(held)
         else:
             self.answer(held, script.result, script.error)
-        return None
 
     def answer(self, held: Held, result: dict[str, Any] | None = None, error: str | None = None) -> None:
         if result is not None or error is not None:

@@ -146,8 +146,8 @@ class Conversation:
         """Returns once no adapter will do anything more by itself."""
         for _ in range(1000):
             answered = self.callbacks.answered
-            for name in [name for name, adapter in self.adapters.items() if adapter.is_running]:
-                if self.adapters[name].is_running:
+            for name, adapter in self.adapters.items():
+                if adapter.is_running:
                     self.finish(self.begin("settle", on=name))
             if answered == self.callbacks.answered:
                 return
@@ -175,9 +175,8 @@ class Conversation:
             self._transcript.received(self.name_of(adapter), pending.op.name, message)
             if message.refused == UNSUPPORTED:
                 details = {"the adapter says": visible(shorten(message.message))} if message.message else {}
-                raise Skip(
-                    f"the port needs an operation for {pending.op.name}, which its adapter calls unsupported", details
-                )
+                reason = f"the port needs an operation for {pending.op.name}, which its adapter calls unsupported"
+                raise Skip(reason, details)
         return message is not None
 
     def close(self) -> None:

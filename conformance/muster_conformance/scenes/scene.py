@@ -84,11 +84,11 @@ class Scene:
 _RESPONDERS: dict[str, Callable[[Scene, Any], Message]] = {}
 
 
-def responds(args: type[A]) -> Callable[[Callable[[Scene, A], Message]], None]:
-    """Registers the usual answer to a callback."""
+def responds(*callbacks: type[A]) -> Callable[[Callable[[Scene, A], Message]], None]:
+    """Registers the usual answer to these callbacks."""
 
     def register(responder: Callable[[Scene, A], Message]) -> None:
-        _RESPONDERS[operation_for(args).name] = responder
+        _RESPONDERS.update({operation_for(args).name: responder for args in callbacks})
 
     return register
 

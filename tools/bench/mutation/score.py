@@ -22,13 +22,12 @@ from cosmic_ray import plugins
 from cosmic_ray.ast import ast_nodes, get_ast
 from cosmic_ray.mutating import mutate_code
 
-from muster_conformance.adapters.launcher import Launcher
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import FAILING
 from muster_conformance.power.planting import REFERENCE, with_files
-from muster_tools.options import REFERENCE_ADAPTER
 
 CORE = REFERENCE / "core"
 SOURCES = {str(file.relative_to(CORE)): file.read_text() for file in sorted(CORE.rglob("*.py"))}

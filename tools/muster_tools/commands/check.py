@@ -66,7 +66,7 @@ from muster_tools.progress import progress_bar
 )
 @click.option("-v", "--verbose", is_flag=True, help="Show every failure and warning in full.")
 @click.option("--trace", is_flag=True, help="Print every line to and from the adapter, on stderr. Use it with -k.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N adapters at once.")
+@options.jobs(default=1)
 @options.timeout
 @options.planted
 @options.adapter
@@ -119,9 +119,7 @@ def command(
     run.problems += known_failures.stale_entries(known, cases, paths)
     entries = known_failures.listed_cases(known, cases)
     for result in run.cases:
-        known_failures.excuse(result, entries)
-        if allow_incomplete and result.is_unjudged:
-            result.excused = "skipped"
+        known_failures.excuse(result, entries, allow_incomplete)
     _add_commands(run, selection, known_file, options.as_given(strict, planted, adapter))
     run.causes = diagnose(run.cases)
 
@@ -138,13 +136,12 @@ def _listed(case: Case, verbose: bool) -> str:
 
 def _add_commands(run: Run, selection: Selection, known_file: Path | None, implementation: list[str]) -> None:
     """Gives each failure the command that shows it again, or that mends the list."""
-    start = ["muster", "check", *(word for path in selection.paths for word in ("--cases", str(path)))]
     mend = [word for name in selection.profiles for word in ("--profile", name)]
     mend += "--write-known-failures", str(known_file)
     for result in run.cases:
         if result.outcome not in ("passed", "skipped"):
             middle = mend if result.outcome == "xpassed" else ["-k", result.id]
-            result.repeat = visible(shlex.join(start + middle + implementation))
+            result.repeat = visible(shlex.join(selection.command + middle + implementation))
 
 
 def _write_reports(

@@ -43,7 +43,7 @@ _number = partial(click.option, show_default=True, metavar="N")
     help="Judge nothing; write generated tables and their expected results here.",
 )
 @_number("--count", type=click.IntRange(1, 1_000_000), default=200, help="How many tables to --write.")
-@_number("-j", "--jobs", type=click.IntRange(1, 256), default=2, help="Run N adapters at once.")
+@options.jobs(default=2)
 @options.timeout
 @options.planted
 @options.adapter

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER
 from muster_conformance.catalogue.cases import is_selected, load_cases
 from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import SuiteError
@@ -29,7 +30,7 @@ from muster_tools.progress import progress_bar
 @click.option("--every-case", is_flag=True, help="Run all cases of a fault's profile, and see what is blamed first.")
 @click.option("--record", is_flag=True, help="Do that, and keep what each fault fails as its signature.")
 @click.option("--json", "json_file", type=options.OutputFile(), help="Write every result as JSON.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 256), default=2, metavar="N", help="Try N faults at once.")
+@options.jobs(default=2, about="Try N faults at once.")
 def command(
     only: tuple[str, ...],
     keywords: tuple[str, ...],
@@ -73,7 +74,7 @@ def _judge_all(chosen: Sequence[Fault], every_case: bool, jobs: int) -> dict[str
     cases, results, pool = load_cases(), {}, ThreadPoolExecutor(jobs)
     try:
         with progress_bar(len(chosen)) as advance:
-            runs = pool.map(lambda fault: judge_fault(fault, cases, options.REFERENCE_ADAPTER, every_case), chosen)
+            runs = pool.map(lambda fault: judge_fault(fault, cases, REFERENCE_ADAPTER, every_case), chosen)
             for fault, run in zip(chosen, runs, strict=True):
                 results[fault.id] = run
                 advance(1, fault.id)

@@ -82,7 +82,7 @@ def _fields(kind: Any, nested: dict[type, inspect.StructType], mark_optional: bo
     described = inspect.type_info(kind)
     assert isinstance(described, inspect.StructType)
     return ", ".join(
-        f"`{field.encode_name}{'?' * (mark_optional and not field.required)}: {_shape(field.type, nested)}`"
+        f"`{field.encode_name}{'?' if mark_optional and not field.required else ''}: {_shape(field.type, nested)}`"
         for field in described.fields
         if field.name != "do"
     )

@@ -58,8 +58,9 @@ def _rename(scene: Scene, call: m.Rename) -> Nothing:
     return scene.part(Host).change(call.session_id, title=call.title)
 
 
-@responds(m.SelectModel)
-def _select_model(scene: Scene, call: m.SelectModel) -> Nothing:
+@responds(m.SelectModel, m.Archive)
+def _acknowledge(scene: Scene, call: m.OfSession) -> Nothing:
+    """The session has to exist, and nothing that the list shows of it changes."""
     return scene.part(Host).change(call.session_id)
 
 
@@ -81,11 +82,6 @@ def _prompt(scene: Scene, call: m.Prompt) -> m.Prompted:
 @responds(m.Sessions)
 def _sessions(scene: Scene, _: m.Sessions) -> m.SessionList:
     return m.SessionList(items=list(scene.part(Host).sessions.values()))
-
-
-@responds(m.Archive)
-def _archive(scene: Scene, call: m.Archive) -> Nothing:
-    return scene.part(Host).change(call.session_id)
 
 
 @responds(m.Presets)

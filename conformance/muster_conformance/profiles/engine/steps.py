@@ -69,7 +69,7 @@ class Spawn(ToolStep, kw_only=True):
     def run(self, scene: Scene) -> None:
         if self.hold or self.error is not None or self.reply != _USUAL_REPLY:
             then: Literal["hold", "answer"] = "hold" if self.hold else "answer"
-            ScriptCalls(do="", op="engine.turn", result={"reply": self.reply}, error=self.error, then=then).run(scene)
+            ScriptCalls(op="engine.turn", result={"reply": self.reply}, error=self.error, then=then).run(scene)
         given = {"wid": self.wid, "brief": "Count the files.", "report_to": "host", **self.input}
         output = self.call(scene, "spawn_worker", given, self.or_refused)
         if "sessionId" in output:
@@ -144,9 +144,8 @@ class Edit(Step):
             return Table(b"".join(line + b"\n" for line in table.lines() if not Table(line).find(self.wid)))
         row = table.find(self.wid)
         old = row or Row(self.wid, CONSTANTS["stamp"], Status.RUNNING, "")
-        new = Row(
-            old.wid, self.started_at or old.started_at, Status(self.status or old.status), write(old.extra, self.tokens)
-        )
+        status = Status(self.status or old.status)
+        new = Row(old.wid, self.started_at or old.started_at, status, write(old.extra, self.tokens))
         return table.replace(new) if row else table.append(new)
 
 

@@ -85,10 +85,8 @@ class Feed(Step):
             try:
                 self._check(scene, reading, wanted)
             except Mismatch as mismatch:
-                sizes = " + ".join(str(high - low) for low, high in pairwise([0, *offsets, len(data)][:9]))
-                how = f"in chunks of {sizes}{' + …' * (len(offsets) > 7)} bytes" if offsets else "whole"
-                stream = "\n".join([*map(show_frame, frames[:12]), *["(end of stream)"] * self.end])
-                raise Mismatch(f"fed {how}, {mismatch}", {"stream": stream}) from None
+                stream = "\n".join([*map(show_frame, frames[:12]), *(["(end of stream)"] if self.end else [])])
+                raise Mismatch(f"fed {_how_cut(offsets, len(data))}, {mismatch}", {"stream": stream}) from None
 
     def _cuts(self, frames: list[bytes]) -> list[list[int]]:
         if self.cuts is None:
@@ -100,7 +98,7 @@ class Feed(Step):
     def _check(self, scene: Scene, reading: dict[str, Any], wanted: list[Any]) -> None:
         error, messages = reading.get("error"), reading.get("messages") or []
         if self.free:
-            scene.expect(self.delivers + (error is None), reading["count"], "messages delivered")
+            scene.expect(self.delivers + 1 if error is None else self.delivers, reading["count"], "messages delivered")
             return
         scene.expect(self.error, error, "error")
         scene.expect(self.delivers, len(messages), "messages delivered")
@@ -109,6 +107,12 @@ class Feed(Step):
                 raise Mismatch(f"expected the message {show_value(sent)}, got {show_value(delivered)}")
         if self.expect is not None:
             scene.expect(self.expect, messages, "messages")
+
+
+def _how_cut(offsets: list[int], size: int) -> str:
+    sizes = [str(high - low) for low, high in pairwise([0, *offsets, size])]
+    shown = sizes if len(sizes) <= 8 else [*sizes[:8], "…"]
+    return f"in chunks of {' + '.join(shown)} bytes" if offsets else "whole"
 
 
 def _check_codes(pattern: Any) -> None:
@@ -154,9 +158,8 @@ class Write(Judged):
     def run(self, scene: Scene) -> None:
         message = scene.fill(self.message)
         if message is None:
-            message = json.loads(
-                json.dumps(scene.part(_sample)).replace(compact(MARK), json.dumps(scene.fill(self.text)))
-            )
+            sample, text = json.dumps(scene.part(_sample)), json.dumps(scene.fill(self.text))
+            message = json.loads(sample.replace(compact(MARK), text))
         limit = None
         if self.slack is not None:
             limit = len(b64decode(scene.port.request("frames.encode", {"message": message})["data"])) - 4 + self.slack

@@ -57,9 +57,8 @@ class Exchange(Step):
         method, path = scene.fill(self.request).split(" ", 1)
         usual = {"Content-Type": "application/json"} if method == "POST" else {}
         headers = {name: value for name, value in scene.fill(usual | self.headers).items() if value is not None}
-        body = (
-            scene.folder.content(self.text or "") if self.json is None else json.dumps(scene.fill(self.json)).encode()
-        )
+        text = scene.folder.content(self.text or "")
+        body = text if self.json is None else json.dumps(scene.fill(self.json)).encode()
         scene.transcript.note(f"{method} {self.prefix}{path} {show_value(headers)}", body or None)
 
         # The port calls the host before it answers, so callbacks are served while another thread waits.
