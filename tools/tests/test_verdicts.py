@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -59,7 +60,7 @@ def check(muster, tmp_path):
 def test_a_missing_control_is_a_gap_that_names_its_requirements_and_its_remedy(check, tmp_path):
     assert check("--profile=registry", *without("clock")) == (3, {"registry": "incomplete"})
     for report in check.finished.stdout, *((tmp_path / f"run.{kind}").read_text() for kind in ("md", "html", "xml")):
-        assert "not judged: REG-31" in report
+        assert re.search("not judged: (REG-[0-9]+, )*REG-31", report)
         assert "has to declare clock" in report
     assert check("--profile=registry", "--allow-incomplete", *without("clock")) == (0, {"registry": "incomplete"})
 
@@ -126,7 +127,7 @@ def test_recorded_gaps_are_accepted_and_a_control_that_vanishes_later_is_not(che
 
 
 def test_a_list_makes_the_run_green_and_leaves_the_verdict_true(check):
-    options = "-k", "REG-18", "--planted=registry/pid-zero", "--write-known-failures=known.txt"
+    options = "--profile=registry", "-kREG-18", "--planted=registry/pid-zero", "--write-known-failures=known.txt"
     assert check(*options) == (0, {"registry": "fails"})
 
 
@@ -151,7 +152,7 @@ def test_a_race_is_recorded_as_flaky_for_a_port_that_breaks_its_requirement(tmp_
 
 
 def test_skipped_cases_are_accepted_but_are_a_gap_in_the_verdict(check):
-    options = "-k", "REG-18", "--planted=registry/pid-zero", "--skip=*/zero", "--skip=*/negative"
+    options = "--profile=registry", "-kREG-18", "--planted=registry/pid-zero", "--skip=*/zero", "--skip=*/negative"
     assert check(*options) == (0, {"registry": "incomplete"})
 
 
@@ -213,9 +214,9 @@ def test_pytest_is_red_for_a_gap_and_for_a_profile_that_is_not_declared(tmp_path
 
 
 def test_a_planted_fault_that_cannot_be_judged_is_no_success(muster, tmp_path):
-    # Without setpriv, root cannot confine an adapter; and nobody can without a shell.
+    # Only a time namespace shows this fault, and none can be made without unshare.
     (tmp_path / "env").symlink_to("/usr/bin/env")
-    finished = muster("mutants", "-k", "LCK-15", env={"PATH": str(tmp_path)})
+    finished = muster("mutants", "-k", "lock/start-in-own-time", env={"PATH": str(tmp_path)})
     assert (finished.returncode, "NOT JUDGED" in finished.stdout) == (3, True)
 
 
