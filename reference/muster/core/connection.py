@@ -38,6 +38,7 @@ class Connection:
         worker_id, incoming = self.worker_id, self._incoming
         for seq, message in enumerate(messages, self.received):
             if message.seq != seq or message.worker_id != worker_id or type(message) not in incoming:
+                # This replaces any failure that the decoder met later in the chunk, as the first one counts.
                 self._decoder.failure = self._why_refused(message, seq)
                 return messages[: seq - self.received]
         self.received += len(messages)

@@ -49,7 +49,7 @@ class Ledger:
         return self.unsaved.last_seen
 
     async def read(self) -> Table:
-        """Reads the table, or else takes the last one seen, and applies the unsaved changes to it."""
+        """Reads the table, or else takes the last one seen, and applies the unsaved changes to it (ENG-40)."""
         return await self._apply_in_memory(self.unsaved.write([]))
 
     def commit(self, *revisions: Revision, keep: bool = True) -> asyncio.Future[list[Result]]:
@@ -79,7 +79,7 @@ class Ledger:
                     _fail(commits, error)
         finally:
             self._is_writing = False
-            if self.unsaved.revisions:
+            if self.unsaved.revisions:  # ENG-40: try again on a timer
                 self._retry = asyncio.get_running_loop().call_later(RETRY_MS / 1000, self.commit)
 
     async def _write(self, commits: list[_Commit]) -> None:
@@ -87,7 +87,7 @@ class Ledger:
         try:
             if not write.is_empty:
                 await asyncio.to_thread(self._store.update, write)
-        except Exception as error:  # whatever a store raises, the changes must not be lost
+        except Exception as error:  # whatever a store raises, the changes must not be lost (ENG-40)
             _fail([commit for commit in commits if not commit.may_be_kept], error)
             commits = [commit for commit in commits if commit.may_be_kept]
             write = self.unsaved.write([revision for commit in commits for revision in commit.revisions])

@@ -83,7 +83,7 @@ def _notify(context: Context, row: Row, deliverable: Deliverable) -> Operation[s
             yield Alert([f"{wid}: its receipt cannot be delivered to {recipient}: {failed}"])
             return "undeliverable"
         yield Alert([f"{wid}: its receipt did not reach {recipient}, and waits for the next round: {failed}"])
-        return PENDING
+        return PENDING  # so `pending_rows` gives the row to the next round
     yield Log([f"{wid}: a fallback receipt went to {recipient}"])
     try:
         yield effects.WriteMarker(wid, workers.FALLBACK_RECEIPT)

@@ -139,7 +139,7 @@ class EngineMachine:
     def release_worker(self, row: Row, now: int) -> None:
         """Ends the row's attempt, and releases its session: after a round (ENG-36), or if it lost its wid (ENG-40)."""
         if attempt := self.workers.attempt_of(row):
-            attempt.fire("called_off", now)
+            attempt.fire("called_off", now)  # an attempt that has ended writes no report
         if self.workers.sessions.serves(row):
             self.release_session(row.tokens["sess"], now)
 

@@ -43,7 +43,10 @@ class Write:
 
 
 class UnsavedChanges:
-    """`on_lost` gets the row, as it was judged, of each unsaved change that the table refuses."""
+    """`on_lost` gets the row, as it was judged, of each unsaved change that the table refuses.
+
+    The engine passes `EngineMachine.release_worker`, which stops a worker whose wid another process has taken.
+    """
 
     def __init__(self, warn: Callable[[str], None], on_lost: Callable[[Row], None]) -> None:
         self.revisions: list[Revision] = []
@@ -73,7 +76,7 @@ class UnsavedChanges:
         self.trouble = f"the row of {self.revisions[0].judged.wid} is missing" if self.revisions else None
 
     def on_failed(self, write: Write, error: Exception) -> None:
-        """Keeps the changes of a write that was applied to a table in memory, as the store had raised `error`."""
+        """Keeps the changes of a write that failed with `error`, and was applied in memory instead (ENG-40)."""
         allowed = [each for each, result in zip(write.new, write.new_results, strict=True) if isinstance(result, Row)]
         self.revisions = self._still_unsaved(write, is_saved=False) + allowed
         if self.revisions and not self.trouble:

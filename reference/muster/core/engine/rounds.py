@@ -77,6 +77,7 @@ class Round:
 
     def _judge(self, row: Row, deliverable: Deliverable, now: int) -> Judgement:
         workers = self._engine.workers
+        # REG-37: a wid with several rows gets no verdict, so it is put to the table as if it were another's.
         owner: Owner = "other" if row.wid in self._table.repeated_wids else "own"
         session: SessionState = "ended" if row.wid in self._ended else "running"
         age = age_of(row, now, self._grace_ms)

@@ -12,7 +12,10 @@ from muster.core.registry.ownership import Process
 
 
 class LockFile(NamedTuple):
-    """`content` is None if the file cannot be read. `is_held_here` means by a writer in this process."""
+    """`content` is None if the file cannot be read. `is_held_here` means by a writer in this process.
+
+    `age_ms` counts from the file's modification time. If that is in the future it is negative, so never stale (LCK-9).
+    """
 
     content: bytes | None
     modified_ns: int = 0

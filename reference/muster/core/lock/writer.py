@@ -119,7 +119,7 @@ class Writer(NamedTuple):
         """Says why the lock may not be broken, or returns None if it may."""
         if seen.content is None:  # LCK-4
             return f"{name} cannot be read. If nothing is writing the table, remove it"
-        standing: Standing = "nobody"
+        standing: Standing = "nobody"  # LCK-9: "nobody" and "self" are the two ways to have no holder
         flock: Flock = "unsaid"
         if holder := holder_of(seen.content):
             if is_self(holder.process, self.me):

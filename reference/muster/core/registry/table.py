@@ -32,7 +32,7 @@ class Table:
 
     @cached_property
     def repeated_wids(self) -> set[str]:
-        """Gives the wids that have several rows."""
+        """Gives the wids that have several rows. An unreadable line is no row (REG-37)."""
         return {wid for wid, rows in Counter([row.wid for row in self.rows]).items() if rows > 1}
 
     def each_row(self) -> Iterator[Row]:

@@ -243,7 +243,7 @@ class Handle:
     def _end(self, turn: Turn, outcome: Outcome) -> None:
         """Gives the turn its one outcome (SUP-12). Any outcome lets its cancels return (SUP-16)."""
         turn.outcome, self.turn = outcome, None
-        turn.cancel_result = turn.cancel_result or outcome
+        turn.cancel_result = turn.cancel_result or outcome  # SUP-18: a `cancel-timeout` stands
         self._timers.pop(Timer.CANCEL, None)
         self._fire("end")
 
@@ -331,6 +331,7 @@ class Handle:
             self._close(peer)
 
     def stop_timers(self, now: int) -> None:
+        """Ends every timer. So once the handle is STOPPING, a cancel has no deadline (SUP-18)."""
         self._timers.clear()
 
     def send_cancel(self, turn: Turn, new_id: str, now: int) -> None:

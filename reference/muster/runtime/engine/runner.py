@@ -66,11 +66,11 @@ class Runner:
 
     async def spawn(self, task: Spawn) -> Session:
         session, save = self.machine.spawn(task, self.clock())
-        _only_row(await self.save(save))
+        _row_or_raise(await self.save(save))
         return session
 
     async def stop(self, wid: str, reason: str) -> Row:
-        return _only_row(await self.save(self.machine.stop(await self.ledger.read(), wid, reason, self.clock())))
+        return _row_or_raise(await self.save(self.machine.stop(await self.ledger.read(), wid, reason, self.clock())))
 
     async def judge(self, judging: Round | Recovery) -> None:
         """Gathers the evidence that a round or recovery asks for, and saves what it decides."""
@@ -139,7 +139,7 @@ class Runner:
         return results
 
 
-def _only_row(results: list[Result]) -> Row:
+def _row_or_raise(results: list[Result]) -> Row:
     [result] = results
     if isinstance(result, Refusal):
         raise result

@@ -226,7 +226,7 @@ class ProcessHost:
     # Mail
 
     def _log_once(self, receipt: str) -> None:
-        """Logs a receipt, unless an earlier try did. That of a dead server's worker has to be looked for (DSP-35)."""
+        """Logs a receipt once, though it may arrive twice (DSP-35). For a dead server's worker, only the log knows."""
         wid = wid_in(receipt) or ""
         worker = self.by_wid.get(wid)
         if not (worker.is_receipt_logged if worker else read_receipts(self._base, wid)):

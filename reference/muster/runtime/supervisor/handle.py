@@ -104,7 +104,7 @@ class WorkerHandle:
             self._handle.answer(uuid.uuid4().hex, request_id, approval_id, feedback)
 
     async def cancel(self, request_id: str | None) -> Outcome:
-        """Returns how the turn ended, which may be by completing first."""
+        """Returns how the turn ended, which may be by completing first. Its cancels share one wait (SUP-18)."""
         with self._event() as now:
             turn = self._handle.cancel(uuid.uuid4().hex, request_id, now)
         return await self._result(lambda: turn.cancel_result)
