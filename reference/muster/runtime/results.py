@@ -28,6 +28,7 @@ def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict
 
 
 def _read(folder: Path, name: str) -> Deliverable:
+    """Examines one report. A missing file or a link to nothing is absent; any other error is `unknown` (ENG-30)."""
     path, shown = f"{folder}/{name}", well_formed(name)  # a name on disk need not be UTF-8, and a receipt must be
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):

@@ -112,7 +112,7 @@ def owner_evidence(row: Row, me: Process, liveness: Callable[[Process], Liveness
 
 
 def age_of(row: Row, now: int, grace_ms: int, zone: tzinfo = UTC) -> Age:
-    """Tells whether the row's grace period is over (ENG-33)."""
+    """Tells whether the row's grace period is over (ENG-33). An unknown age is neither answer (REG-24)."""
     aged = has_aged(row.started_at, now, grace_ms, zone)
     if aged is None:
         return "unknown"

@@ -145,7 +145,10 @@ TYPES: dict[str, type[Message]] = {type_name(kind): kind for kind in get_args(Me
 
 
 def validate(value: Any) -> Message:
-    """Gives the message that a JSON value is, or refuses it (FRM-11) for the outermost part that is wrong."""
+    """Gives the message that a JSON value is, or refuses it (FRM-11) for the outermost part that is wrong.
+
+    The decoder reads a sound frame straight into `Message`, and comes here only to say why it refused one.
+    """
     if not isinstance(value, dict) or type(value.get("version")) is not int:
         raise Refusal(Code.INVALID_MESSAGE, "a message is an object with an integer version")
     if value["version"] != VERSION:  # FRM-15

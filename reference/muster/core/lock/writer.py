@@ -49,7 +49,7 @@ class Held(NamedTuple):
 
 
 def read_table() -> Steps[Table]:
-    """Reads the table. Only a missing file is an empty one (LCK-14)."""
+    """Reads the table. Only a missing file is an empty one (LCK-14): any other `OSError` reaches the caller."""
     try:
         table: Table = yield steps.ReadTable()
     except FileNotFoundError:

@@ -270,7 +270,7 @@ class Handle:
 
     def _act_on_exit(self, now: int) -> None:
         failure = Refusal(Code.EXITED, f"the worker {describe_exit(self.returncode)}")
-        self._close(self._worker)  # a tool may be holding the other end open
+        self._close(self._worker)  # SUP-27: not left to the end of the stream, as a tool may hold the other end open
         self.stop(now, failure)  # SUP-22
         if self.failure and self.failure.code == Code.CLOSED and not self.forced:
             self.failure = failure  # the end of the stream was only the first sign of the exit

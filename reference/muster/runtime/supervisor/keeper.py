@@ -264,7 +264,7 @@ def _group_of(pid: int) -> int | None:
 
 
 def _reap() -> tuple[dict[int, int], bool]:
-    """Returns the return code of each child that has exited, and whether any child is left."""
+    """Reaps each child that has exited (SUP-27). Returns their return codes, and whether any child is left."""
     returncodes = {}
     try:
         while (exited := os.waitpid(-1, os.WNOHANG))[0]:

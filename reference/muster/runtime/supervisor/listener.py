@@ -16,7 +16,7 @@ _LONGEST_FOLDER = 80
 def private_listener(folder: str | None, on_peer: Callable[[int], None]) -> Iterator[str]:
     """Listens in a new folder that no other user can enter (SUP-9), and gives the socket's path.
 
-    `on_peer` takes over the descriptor of each connection.
+    `on_peer` takes over the descriptor of each connection. On exit, the socket and the folder are removed (SUP-27).
     """
 
     def accept() -> None:
