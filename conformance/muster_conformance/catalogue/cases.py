@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from muster.core.spec import shipped_folder
 from muster_conformance import profiles
 from muster_conformance.catalogue.capabilities import known_names
 from muster_conformance.catalogue.layout import laid_out
@@ -19,7 +20,7 @@ from muster_conformance.scenes.templates import fill
 from muster_conformance.steps import Step, parse_step
 from muster_conformance.text import show_value
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = shipped_folder(Path(__file__).parents[1], "fixtures")
 FORMAT = 1
 
 

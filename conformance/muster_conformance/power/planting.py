@@ -19,6 +19,7 @@ from pathlib import Path
 import msgspec
 
 import muster
+from muster.core import spec
 from muster_conformance import profiles
 from muster_conformance.errors import SuiteError
 from muster_conformance.power import syntax
@@ -84,7 +85,8 @@ def planted(edits: Sequence[Edit], reference_command: Sequence[str]) -> Abstract
 def with_files(files: Mapping[str, str], reference_command: Sequence[str]) -> Iterator[list[str]]:
     """Gives the command of an adapter that imports a copy of the reference in which these files are replaced."""
     with tempfile.TemporaryDirectory(prefix="muster-planted-") as folder:
-        copy = Path(shutil.copytree(REFERENCE, Path(folder, "muster")))
+        copy = Path(shutil.copytree(REFERENCE, Path(folder, "muster"), ignore=shutil.ignore_patterns("spec")))
+        shutil.copytree(spec.FOLDER, copy / "spec")
         for name, text in files.items():
             (copy / name).write_text(text, "utf-8")
         yield ["env", f"PYTHONPATH={folder}", *reference_command]
@@ -92,9 +94,11 @@ def with_files(files: Mapping[str, str], reference_command: Sequence[str]) -> It
 
 @cache
 def reference_files() -> dict[str, str]:
-    """Reads each file that an edit may change, by its path inside the `muster` package."""
-    paths = [*REFERENCE.rglob("*.py"), *REFERENCE.glob("spec/tables/*.toml"), *REFERENCE.glob("spec/grammar/*.lark")]
-    return {path.relative_to(REFERENCE).as_posix(): path.read_text("utf-8") for path in paths}
+    """Reads each file that an edit may change, by its path inside an installed `muster` package."""
+    code = {path.relative_to(REFERENCE): path for path in REFERENCE.rglob("*.py")}
+    rules = [*spec.FOLDER.glob("tables/*.toml"), *spec.FOLDER.glob("grammar/*.lark")]
+    paths = code | {path.relative_to(spec.FOLDER.parent): path for path in rules}
+    return {name.as_posix(): path.read_text("utf-8") for name, path in paths.items()}
 
 
 def edited_files(edits: Sequence[Edit], files: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-FOLDER = Path(__file__).parent.parent / "spec"
+
+def shipped_folder(package: Path, name: str) -> Path:
+    """Finds a folder that a wheel has inside `package`, and a checkout has at its top."""
+    in_wheel, in_checkout = package / name, package.parent.parent / name
+    return in_checkout if not in_wheel.is_dir() and (in_checkout.parent / "reference/muster").is_dir() else in_wheel
+
+
+FOLDER = shipped_folder(Path(__file__).parents[1], "spec")
 
 
 def grammar_file(name: str) -> str:
