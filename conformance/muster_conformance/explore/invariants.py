@@ -50,7 +50,7 @@ def _lost_or_torn(history: History) -> Iterator[Violation]:
                 yield Violation(("LCK-15", "LCK-2"), message, index)
                 return
             if is_cut and _failed_call(history):
-                yield Violation(("LCK-15", "LCK-2"), f"{event.writer} saved a table that is cut short", index)
+                yield Violation(("LCK-30", "LCK-2"), f"{event.writer} saved a table that is cut short", index)
                 return
         elif isinstance(event, Answered) and event.outcome == "acknowledged":
             promised.setdefault(event.wid, f"{event.writer} acknowledged the row {event.wid}, and it is lost")
@@ -67,7 +67,7 @@ def _causes_of_loss(history: History, fatal: int) -> tuple[str, ...]:
     if theft := next(_thefts(history), None):
         return theft.requirements
     if failed := _failed_call(history):
-        return ("LCK-14",) if failed.names == (TABLE,) and failed.verb in ("open", "stat", "read") else ("LCK-15",)
+        return ("LCK-14",) if failed.names == (TABLE,) and failed.verb in ("open", "stat", "read") else ("LCK-30",)
     culprit = history.events[fatal]
     calls = [e for e in history.events[:fatal] if isinstance(e, Called) and e.writer == getattr(culprit, "writer", "")]
     looks = [call for call in calls if call.names[-1] == LOCK and (call.verb == "open" or call.creates_lock)]

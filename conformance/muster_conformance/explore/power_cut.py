@@ -20,7 +20,7 @@ def violations(history: History) -> Iterator[Violation]:
     if failed_sync and history.scenario.trouble == "error":
         for loss in _losses(history):
             if loss.requirements == ("LCK-16",):
-                yield Violation(("LCK-15",), f"a sync failed and was ignored, so {loss.message}", loss.fatal)
+                yield Violation(("LCK-30",), f"a sync failed and was ignored, so {loss.message}", loss.fatal)
     elif history.scenario.trouble == "power-cut":
         yield from _losses(history)
 

@@ -91,7 +91,7 @@ def after_event(row: Row, event: str, now: int, reason: str = "") -> Row:
     if is_terminal(status):  # REG-39, REG-46
         values = {"ended_at": format_stamp(now), "state": "idle" if row.get("state") else ""}
     if event == "fail":
-        values["fail"] = fold(reason, REASON_LIMIT) or "unspecified-failure"
+        values["fail"] = fold(reason, REASON_LIMIT) or "unspecified-failure"  # REG-49
     if event == "stop":
         values["stop"] = fold(reason, REASON_LIMIT)
     return Row(row.wid, started_at, Status(status), tokens.write(row.extra, values))

@@ -68,7 +68,7 @@ class FileStore:
         return table
 
     def _real_path(self) -> Path:
-        """Follows links, since every name of one table has to lead to one lock (LCK-18)."""
+        """Follows links, since every name of one table has to lead to one lock (LCK-33)."""
         if self.path.exists() and not self.path.is_file():
             raise OSError(errno.EINVAL, "a table has to be a regular file", str(self.path))
         return Path(os.path.realpath(self.path)) if self.path.is_symlink() else self.path.absolute()

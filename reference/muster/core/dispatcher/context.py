@@ -112,7 +112,7 @@ class Context(Struct, frozen=True):
             return None
 
     def cancel(self, session: str) -> Operation[bool]:
-        """Cancels the session, and tells whether it is idle. A call that fails is no obstacle (DSP-27, DSP-43)."""
+        """Cancels the session, and tells whether it is idle. A call that fails is no obstacle (DSP-61, DSP-43)."""
         try:
             return bool((yield from self.ask("cancel", session, CANCEL_WAIT_MS)))
         except Failed as failed:

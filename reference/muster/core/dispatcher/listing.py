@@ -17,7 +17,7 @@ _STATES = {"running": "running", "ended": "gone", "absent": "gone", "unknown": "
 
 
 def list_workers(context: Context, wanted: ListWorkers, caller: str | None) -> Operation[Workers]:
-    """Lists the caller's workers (DSP-39). One list of the host's serves all rows (DSP-40)."""
+    """Lists the caller's workers (DSP-39). One list of the host's serves all rows (DSP-60)."""
     table = yield from context.read_table()
     sessions = yield from context.list_sessions()
 

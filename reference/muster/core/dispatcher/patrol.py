@@ -7,7 +7,7 @@ that they share one write, and last does what is pending in the terminal rows.
 What it keeps true:
 
 - Nothing follows from a change that was not saved (DSP-30): receipts and archiving go by the table on the disk.
-- One row's trouble does not reach another (DSP-21), and one round's does not reach the next (DSP-53).
+- One row's trouble does not reach another (DSP-63), and one round's does not reach the next (DSP-53).
 """
 
 from collections.abc import Mapping
@@ -90,7 +90,7 @@ def _tell_of_rows_left(context: Context, survey: Survey, damaged: Mapping[str, s
 
 
 def _apart(row: Row, work: Operation[T]) -> Operation[T | None]:
-    """Keeps one row's trouble from the others (DSP-21)."""
+    """Keeps one row's trouble from the others (DSP-63)."""
     try:
         return (yield from work)
     except Exception as error:

@@ -89,7 +89,7 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Operation[W
 def retry(context: Context, row: Row, sidecars: dict[str, str]) -> Operation[None]:
     """Starts the same worker in a new session (DSP-25). A failure shows in the row and the logs."""
     old_session = row.get("sess")
-    if old_session and not (yield from context.cancel(old_session)):  # DSP-27
+    if old_session and not (yield from context.cancel(old_session)):  # DSP-61
         yield Log([f"{row.wid} is not retried: {old_session} is running after all"])
         return
     now, count = (yield from Now()), {"retries": str(workers.retries_made(row, sidecars))}

@@ -84,5 +84,5 @@ def session_of(row: Row) -> Session:
 
 
 def _attempt_tokens(session_id: str, is_driven: bool) -> dict[str, str]:
-    """Says which session runs the attempt, and whether that is in its brief turn (ENG-62)."""
+    """Says which session runs the attempt, and whether that is in its brief turn (ENG-67)."""
     return {"sess": session_id, "driven": "yes" if is_driven else "no", "state": "in-turn" if is_driven else ""}

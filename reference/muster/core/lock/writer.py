@@ -79,7 +79,7 @@ class Writer(NamedTuple):
             pause_ms = max(1, min(2 * pause_ms, self.settings.poll_ms))  # most holders are done in a moment
 
     def _change(self, held: Held, change: Callable[[Table], Table]) -> Steps[Table]:
-        """Decides the change under the lock, on the bytes just read (LCK-1), and saves it (LCK-15)."""
+        """Decides the change under the lock, on the bytes just read (LCK-1), and saves it or raises (LCK-30)."""
         if held.follows_a_crash or self.sweeps:
             with suppress(OSError):  # the change does not depend on it
                 yield from self._sweep()
@@ -90,7 +90,7 @@ class Writer(NamedTuple):
         if after.to_bytes() != before.to_bytes():
             temporary = yield steps.WriteTable(after.to_bytes())
             try:
-                if not (yield from held.is_intact()):  # LCK-11: older writers break live locks by their age
+                if not (yield from held.is_intact()):  # LCK-32: older writers break live locks by their age
                     lost = f"another program removed {held.name} while we held it; nothing was written"
                     raise Refusal(Code.LOCK_LOST, lost)
                 yield steps.Rename(temporary)
@@ -117,7 +117,7 @@ class Writer(NamedTuple):
 
     def _why_wait(self, name: str, seen: LockFile) -> Steps[str | None]:
         """Says why the lock may not be broken, or returns None if it may."""
-        if seen.content is None:  # LCK-4
+        if seen.content is None:  # LCK-31
             return f"{name} cannot be read. If nothing is writing the table, remove it"
         standing: Standing = "nobody"  # LCK-9: "nobody" and "self" are the two ways to have no holder
         flock: Flock = "unsaid"
@@ -146,7 +146,7 @@ class Writer(NamedTuple):
         return (yield from self._try(name + GUARD, remove_if_unchanged))
 
     def _sweep(self) -> Steps[None]:
-        """Removes what dead writers have left (LCK-19). A guard can be removed safely only by taking it."""
+        """Removes what dead writers have left (LCK-34). A guard can be removed safely only by taking it."""
         for path in (yield steps.ListFolder()):
             ending = path.removeprefix(self.table)
             with suppress(OSError):

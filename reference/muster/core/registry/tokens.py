@@ -71,7 +71,7 @@ def _put(extra: str, key: str, value: str) -> str:
         return (first + "".join(piece[:-1] for piece in pieces) + last)[1:]
     if not token:
         return extra
-    # REG-35: readers that search with a regular expression must meet control keys before any free text.
+    # REG-48: readers that search with a regular expression must meet control keys before any free text.
     if key not in FREE_TEXT_KEYS:
         for found in _TOKEN.finditer(extra):
             if canonical(found["KEY"]) in FREE_TEXT_KEYS:

@@ -104,7 +104,7 @@ class Handle:
         return None
 
     def startup_record(self, socket: str, trust: Any) -> bytes:
-        """Writes the start-up record (SUP-5). The trust profile is passed on just as it was given (SUP-11)."""
+        """Writes the start-up record (SUP-5). The trust profile is passed on just as it was given (SUP-41)."""
         return to_json(Startup(socket, self._worker_id, self._token, trust, self._timing.heartbeat_ms)._asdict())
 
     # The caller's commands. Each `new_id` is a request id that has never been used.

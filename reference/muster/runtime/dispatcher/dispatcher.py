@@ -52,7 +52,7 @@ class Dispatcher:
         self._memory = Memory()
         self.spawned = self._memory.spawned
         self._woken_during: set[str] = set()
-        self._one_round = asyncio.Lock()  # DSP-21: rounds never overlap
+        self._one_round = asyncio.Lock()  # DSP-62: rounds never overlap
         self._next_round: asyncio.Task[None] | None = None
         self._timer: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()

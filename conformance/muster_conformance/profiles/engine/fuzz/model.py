@@ -151,7 +151,7 @@ class EngineModel(Model):
         if row := self.spawn_worker(task):
             keys = {"ENG-10": ["driven", "model", "effort"], "ENG-12": ["ws"]}
             if self.is_strict and row.get("state"):
-                keys["ENG-62"] = ["state"]
+                keys["ENG-67"] = ["state"]
             if self.is_strict and title is None and brief.startswith("Go\n"):
                 keys["ENG-60"] = ["title"]  # a short, plain line is the name, whatever else a port does with one
             for rule, names in keys.items():

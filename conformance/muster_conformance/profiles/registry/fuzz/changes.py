@@ -111,7 +111,7 @@ class Changes(Model):
             cut = literal(reason[: edits.REASON_LIMIT])
             rule, fixed["fail"] = "REG-47", {"$any": [cut, cut + "…"]}
         elif event == "fail" and not fold(reason):
-            rule, fixed["fail"] = "REG-46", {"$not": None}
+            rule, fixed["fail"] = "REG-49", {"$not": None}
         self._observe(wid, rule, {"fail": reason} if event == "fail" else {}, fixed)
 
     def _wid(self, draw: Draw) -> str:
@@ -151,14 +151,14 @@ class Changes(Model):
             "started_at": _WRITTEN_NOW if row.started_at == CONSTANTS["stamp"] else literal(row.started_at),
             "tokens": exact | free | {key: _foldings(value) for key, value in values.items()} | fixed,
         }
-        if any(value != fold(value) for value in values.values()) and rule not in ("REG-46", "REG-47"):
+        if any(value != fold(value) for value in values.values()) and rule not in ("REG-49", "REG-47"):
             rule = "REG-35" if _NOT_WHITESPACE_CONTROLS.search("".join(values.values())) else "REG-34"
         once = {key: 1 for key, value in values.items() if fold(value)}
         self.do(CheckTable(rows={wid: self._rows[wid] | {"occurrences": once}}), rule, self._features)
 
         if "sess" in values and values.keys() & tokens.FREE_TEXT_KEYS and is_new:
             text_first = {"$regex": "(.* )?(title|brief|ws)=.* sess=.*"}
-            self.do(CheckTable(rows={wid: {"extra": {"$not": text_first}}}), "REG-35", self._features)
+            self.do(CheckTable(rows={wid: {"extra": {"$not": text_first}}}), "REG-48", self._features)
 
         lines = sum(not diagnosis.is_blank_line(line) for line in self._table.lines())
         kept = CheckTable(rows=dict(self._rows), keeps=list(self._untouched_rows()), lines=lines)

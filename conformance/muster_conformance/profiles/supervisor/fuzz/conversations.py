@@ -85,7 +85,7 @@ class Conversations(Model):
             self._cancel()
         else:
             self.ask(m.Approve(request_id=_TURN, approval_id=_APPROVAL), "SUP-14")
-            self._expect_end("SUP-11", "completed", text=self._trust)
+            self._expect_end("SUP-41", "completed", text=self._trust)
 
     def _count_in_two_views(self, number: int) -> list[str]:
         views = [f"{name}{len(self._texts)}" for name in "ab"]

@@ -93,7 +93,7 @@ class Lives(Model):
         self.do(Cue(worker=name, act="ignore_term"))
         self.ask(m.Watch(worker=name, view=name))
         self._examine("SUP-26", own_group=True)
-        self._examine("SUP-11", record={"trust": name})
+        self._examine("SUP-41", record={"trust": name})
         self._examine("SUP-6", token_in_arguments=False, token_in_environment=False, token_in_log=False)
         self._examine("SUP-9", private_socket=True)
 
