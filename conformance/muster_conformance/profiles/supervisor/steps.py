@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterable, Set
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -21,11 +22,13 @@ from muster_conformance.profiles.frames.pieces import Envelope, Piece, check_str
 from muster_conformance.profiles.supervisor.messages import Run, Standing, Status
 from muster_conformance.profiles.supervisor.processes import CaseProcesses
 from muster_conformance.profiles.supervisor.wire import Wire
-from muster_conformance.scenes import patterns, templates
+from muster_conformance.scenes import patterns
+from muster_conformance.scenes.census import Kind
 from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.scene import Scene
-from muster_conformance.steps import Step, parse_step, step
+from muster_conformance.steps import Step, leaks, step
 from muster_conformance.steps.base import refuse_beside
+from muster_conformance.steps.nesting import Nesting
 from muster_conformance.steps.polling import eventually
 from muster_conformance.steps.requests import Await, save_variables
 from muster_conformance.text import show_value
@@ -43,14 +46,6 @@ def message_piece(name: str, request_id: str | None, **payload: Any) -> dict[str
 def _check_names(field: str, given: Iterable[str], known: Iterable[str]) -> None:
     if unknown := set(given).difference(known):
         raise ValueError(f"{field}: {min(unknown)!r} is not one of {', '.join(known)}")
-
-
-def _check_steps(steps: list[dict[str, Any]]) -> None:
-    for index, raw in enumerate(steps):
-        try:
-            parse_step(raw).validate(raw.keys())
-        except ValueError as error:
-            raise ValueError(f"steps[{index}]: {error}") from None
 
 
 @step("supervisor.stage")
@@ -216,7 +211,7 @@ class Cue(OnWorker, kw_only=True):
 
 
 @step("supervisor.pause")
-class Pause(Step):
+class Pause(Nesting, kw_only=True):
     """Stops the adapter's process group as Ctrl-Z would, runs `steps`, which must need no adapter, and continues it
     `ms` later. The case is skipped if the handle of `W1` has left `state` before the pause, as on a busy machine.
     """
@@ -227,7 +222,7 @@ class Pause(Step):
 
     def validate(self, given: Set[str]) -> None:
         _check_names("state", [self.state], State)
-        _check_steps(self.steps)
+        super().validate(given)
 
     def run(self, scene: Scene) -> None:
         adapter = scene.port.adapters[MAIN]
@@ -237,8 +232,7 @@ class Pause(Step):
         scene.transcript.note(f"the port is stopped for {self.ms} ms")
         adapter.signal(signal.SIGSTOP)
         try:
-            for raw in self.steps:
-                parse_step(raw).run(scene)
+            self.run_steps(scene)
             time.sleep(self.ms / 1000)
         finally:
             adapter.signal(signal.SIGCONT)
@@ -390,39 +384,18 @@ class CheckProcess(OnWorker, kw_only=True):
 
 
 @step("supervisor.leaks")
-class CheckLeaks(Step):
-    """Runs `steps` once, and then `times` more, each time with a new name in `${round}`. The port's child processes,
-    its descriptors and the files in its folder must each grow by less than one for every two rounds.
+class CheckLeaks(leaks.CheckLeaks, kw_only=True):
+    """Is like `leaks`, with the files in the supervisor's folder. Since a final handle holds nothing, only threads may
+    grow for as many as `times` rounds.
     """
 
-    steps: list[dict[str, Any]]
     times: int = 6
 
-    def validate(self, given: Set[str]) -> None:
-        _check_steps(self.steps)
+    def folder(self, scene: Scene) -> Path:
+        return scene.part(CaseProcesses).folder
 
-    def run(self, scene: Scene) -> None:
-        port, folder = psutil.Process(scene.variables["main.pid"]), scene.part(CaseProcesses).folder
-
-        def play(number: int) -> None:
-            for raw in templates.fill(self.steps, {"round": f"W{number}"}, final=False):
-                parse_step(raw).run(scene)
-
-        def count() -> dict[str, int]:
-            files = len(list(folder.rglob("*")))
-            return {"files": files, "child processes": len(port.children()), "descriptors": port.num_fds()}
-
-        def leaked() -> dict[str, int]:
-            return {kind: grown for kind, now in count().items() if (grown := now - before[kind]) * 2 >= self.times}
-
-        play(0)
-        before = count()
-        for number in range(1, self.times + 1):
-            play(number)
-        # A runtime may close a descriptor a moment after it was told to. The rest is gone before a state is final.
-        eventually(scene, lambda: leaked().keys() != {"descriptors"})
-        if left := leaked():
-            raise Mismatch(f"{self.times} workers have ended, and left behind {show_value(left)}")
+    def most_rounds(self, kind: Kind) -> int:
+        return leaks.MOST_KEPT if kind == "threads" else self.times
 
 
 @step("supervisor.holds")
