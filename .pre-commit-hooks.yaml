@@ -1,6 +1,6 @@
 - id: muster-lint
   name: muster lint
   description: Finds what in a registry table would be lost or misread.
-  entry: muster lint
+  entry: muster lint --
   language: python
   files: (^|/)[^/]*registry[^/]*\.tsv$

@@ -1,7 +1,12 @@
-PYTHON ?= python3
 BIN := .venv/bin
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
-.PHONY: check test ports lint generate mutants signatures mutation bench soak
+# An environment is stale if its Python is gone or too old, if it has been moved, or if PYTHON names another version.
+STALE := $(shell { $(BIN)/python $(NEW_ENOUGH) && grep -qF "$$(pwd -P)/.venv" $(BIN)/pip \
+	$(if $(PYTHON),&& test "$$($(PYTHON) -V)" = "$$($(BIN)/python -V)"); } 2>/dev/null || echo new-environment)
+PYTHON ?= python3
+
+.PHONY: new-environment check test ports lint generate mutants signatures mutation bench soak
 
 check: .venv/installed  ## Run the conformance suite on the reference
 	$(BIN)/muster check --strict --allow-incomplete -j 2
@@ -40,9 +45,12 @@ bench: .venv/installed  ## Measure speed beside the baselines
 	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m 'not slow'
 
 # Python 3.11 reads a .pth file in the locale's encoding, so ours is made relative: this folder's name may not be ASCII.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml $(STALE)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	printf '../../../../%s\n' reference conformance tools | tee .venv/lib/python*/site-packages/*muster_spec.pth >/dev/null
 	$(BIN)/python -m compileall -q reference conformance tools
 	touch $@
+
+new-environment:
+	@$(PYTHON) $(NEW_ENOUGH) || { echo "Muster needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12"; exit 2; }
+	$(PYTHON) -m venv --clear .venv

@@ -7,7 +7,7 @@ jobs:
   node-port:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - uses: ./
         with:
           adapter: node conformance/ports/node/adapter.mjs

@@ -1,16 +1,28 @@
-"""Shows data in a report. Nothing that a port or a file holds may reach a terminal as a control code."""
+"""Shows data in a report. Nothing that a port or a file holds may reach a terminal as a control code, or
+a CI runner as a command.
+"""
 
 import json
+import re
 from typing import Any
 
 _LINE_LIMIT = 400
 _LINES_LIMIT = 30
 _NAMES = {"\t": "⇥", "\r": "␍", "\n": "␊"}
+# GitHub's runner obeys `::name::` at the start of a line. It, Azure's and TeamCity's obey `##…[name]` anywhere.
+_CI_COMMAND = re.compile(r"(?<!\S):(?=:[a-z])|#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 def visible(text: str) -> str:
     """One line, with every invisible character spelled out."""
-    return text if text.isprintable() else "".join(map(_spelled, text))
+    return without_ci_commands(text if text.isprintable() else "".join(map(_spelled, text)))
+
+
+def without_ci_commands(text: str) -> str:
+    """Spells out the first character of anything that a CI runner would obey if it stood in the job's log."""
+    if "::" not in text and "##" not in text:  # far quicker than the expression
+        return text
+    return _CI_COMMAND.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
 
 
 def _spelled(character: str) -> str:

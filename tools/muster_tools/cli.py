@@ -15,6 +15,7 @@ import click
 
 from muster.core.refusal import Refusal
 from muster_conformance.errors import SuiteError
+from muster_conformance.text import without_ci_commands
 from muster_tools.interrupts import unwind_on_signals
 
 
@@ -41,17 +42,18 @@ class _Commands(click.Group):
         except SuiteError as error:
             _leave(str(error), 2)
         except OSError as error:
-            _leave(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+            from muster_tools import installation
+
+            problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            _leave(installation.complaint() or problem, 2)
         except MemoryError:
             _leave("out of memory", 2)
-        except Exception as error:
-            if os.environ.get("MUSTER_DEBUG"):
-                raise
-            _leave(f"internal error, {error!r}. Set MUSTER_DEBUG=1 to see where, and please report it.", 2)
+        except EOFError as error:  # which click would take for the user's Ctrl-D, with exit status 1
+            raise RuntimeError(repr(error)) from error
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    click.echo(f"muster: {message}", err=True)
+    click.echo(f"muster: {without_ci_commands(message)}", err=True)
     sys.exit(status)
 
 

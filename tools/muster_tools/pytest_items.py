@@ -1,5 +1,8 @@
 """The cases as pytest items. Each is played by the same judge as in `muster check`."""
 
+from __future__ import annotations
+
+import os
 import shlex
 import warnings
 from contextlib import ExitStack
@@ -24,9 +27,9 @@ from muster_conformance.judging.runner import Breaker, nothing_ran
 from muster_conformance.judging.verdicts import gaps_of, leaves_a_gap, verdicts_of
 from muster_conformance.reports.terminal import explain
 from muster_conformance.reports.wording import counted, gap_text
+from muster_tools.pytest_arguments import NODE_PREFIX, named_part, wanted_cases
 
 _RESULT = "muster"
-_NODE_PREFIX = "muster::"
 
 
 class Suite:
@@ -39,9 +42,11 @@ class Suite:
         config.addinivalue_line("markers", "muster: a case of the Muster conformance suite")
         try:
             self._timeout = float(self._setting("timeout") or DEFAULT_TIMEOUT)
-            self._cases, self._known = self._select()
+            self._command = self._adapter_command()
+            cases, self._known = self._select()
         except (SuiteError, OSError, ValueError) as error:
             raise pytest.UsageError(f"muster: {error}") from None
+        self._cases = wanted_cases(config, cases)
         self.strict = bool(self._setting("strict"))
         self._breaker = Breaker(self._timeout)
         self._results: list[Result] = []
@@ -52,23 +57,43 @@ class Suite:
     def _setting(self, name: str) -> Any:
         return self._config.getoption(f"muster_{name}") or self._config.getini(f"muster_{name}")
 
+    def _folder_of(self, name: str) -> Path:
+        """Gives the folder from which a setting's paths start: the ini file's, if the setting stands there."""
+        config = self._config
+        is_in_ini = not config.getoption(f"muster_{name}")
+        return config.inipath.parent if config.inipath and is_in_ini else config.invocation_params.dir
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.relpath(self._folder_of(name) / self._setting(name)))
+
+    def _adapter_command(self) -> list[str]:
+        if (adapter := self._setting("adapter")) == "reference":
+            return REFERENCE_ADAPTER
+        folder = self._folder_of("adapter")
+        entering = [] if folder == Path.cwd() else ["sh", "-c", 'cd "$0" && exec "$@"', str(folder)]
+        return entering + shlex.split(adapter)
+
     def _select(self) -> tuple[list[Case], dict[str, list[known_failures.Entry]]]:
         only = self._setting("profiles").split()
         if unknown := set(only) - set(profiles.NAMES):
             raise SuiteError(f"{min(unknown)} is not one of the profiles {', '.join(profiles.NAMES)}")
-        paths = [Path(self._setting("cases"))] if self._setting("cases") else []
+        paths = [self._path("cases")] if self._setting("cases") else []
         self._selection = Selection(paths=paths, profiles=only, shard=self._setting("shard") or "1/1")
         cases = self._selection.load()
-        listed = self._setting("known_failures")
-        known = known_failures.read_known_failures(Path(listed)) if listed else []
+        is_listed = self._setting("known_failures")
+        known = known_failures.read_known_failures(self._path("known_failures")) if is_listed else []
         if stale := known_failures.stale_entries(known, cases, paths):
             raise SuiteError("\n".join(stale))
         return cases, known_failures.listed_cases(known, cases)
 
+    @pytest.hookimpl(tryfirst=True)  # before pytest looks for a file of each name
+    def pytest_collection(self) -> None:
+        self._config.args = [word for word in self._config.args if named_part(self._config, word) is None]
+
     @pytest.hookimpl(tryfirst=True)  # before -k and -m choose among the items
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
         for case in self._cases:
-            item = CaseItem.from_parent(session, name=case.id, nodeid=_NODE_PREFIX + case.id, suite=self, case=case)
+            item = CaseItem.from_parent(session, name=case.id, nodeid=NODE_PREFIX + case.id, suite=self, case=case)
             item.add_marker("muster")
             item.extra_keyword_matches.update(case.requirements)
             self._config.hook.pytest_itemcollected(item=item)
@@ -77,9 +102,7 @@ class Suite:
     @cached_property
     def _judge(self) -> Judge | SuiteError:
         """An adapter that cannot be judged is tried only once."""
-        adapter = self._setting("adapter")
-        command = REFERENCE_ADAPTER if adapter == "reference" else shlex.split(adapter)
-        launcher = self._resources.enter_context(Launcher(command, self._timeout))
+        launcher = self._resources.enter_context(Launcher(self._command, self._timeout))
         try:
             judge = self._resources.enter_context(Judge(launcher, self.strict))
         except SuiteError as error:
@@ -104,7 +127,7 @@ class Suite:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Under pytest-xdist a result reaches the main process only inside its report."""
-        if report.when == "call" and report.nodeid.startswith(_NODE_PREFIX):
+        if report.when == "call" and report.nodeid.startswith(NODE_PREFIX):
             self._has_cases = True
             if encoded := dict(report.user_properties).get(_RESULT):
                 self._results.append(msgspec.json.decode(str(encoded), type=Result))
@@ -121,6 +144,8 @@ class Suite:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if not self._cases:
+            terminalreporter.write_line(f"muster: no case ran, as other tests are named. Add {NODE_PREFIX} to run them")
         for note in [*map(gap_text, gaps_of(self._results, self.strict)), *self._complaints]:
             terminalreporter.write_line(f"muster: {note}")
         for profile, verdict in verdicts_of(self._results, self.strict).items():

@@ -1,7 +1,13 @@
-"""Offers the cases as pytest items. Until it is asked for, it imports nothing and does nothing."""
+"""Offers the cases as pytest items. Until it is asked for, it imports nothing and does nothing.
+
+Every pytest in Muster's environment loads this module, however old it is.
+"""
+
+from __future__ import annotations
 
 import pytest
 
+_OLDEST_PYTEST = 7
 _SETTINGS = {
     "adapter": "Run Muster's cases against this adapter command. `reference` means Muster's own.",
     "profiles": "Only these profiles, separated by spaces.",
@@ -27,7 +33,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("muster_adapter") or config.getini("muster_adapter"):
-        from muster_tools.pytest_items import Suite
+    if not (config.getoption("muster_adapter") or config.getini("muster_adapter")):
+        return
+    if int(pytest.__version__.partition(".")[0]) < _OLDEST_PYTEST:
+        raise pytest.UsageError(f"muster: the cases need pytest {_OLDEST_PYTEST} or later")
+    from muster_tools import installation
 
-        config.pluginmanager.register(Suite(config))
+    if complaint := installation.complaint():
+        raise pytest.UsageError(f"muster: {complaint}")
+    from muster_tools.pytest_items import Suite
+
+    config.pluginmanager.register(Suite(config))

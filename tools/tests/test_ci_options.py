@@ -101,7 +101,10 @@ def test_junit_and_json_tell_the_same_story(check, tmp_path):
     outcomes = {case["id"]: case["outcome"] for case in cases if case["outcome"] != "passed"}
     assert outcomes == {f"{OWNER}/zero": "xfailed", f"{OWNER}/negative": "failed"}
     root = ElementTree.parse(tmp_path / "run.xml").getroot()
-    assert [root.get(name) for name in ("tests", "failures", "skipped")] == [str(len(cases) + 1), "2", "1"]
+    assert (root.get("tests"), root.get("failures"), root[0].get("skipped")) == (str(len(cases) + 1), "2", "1")
+    assert sorted(root.attrib) == ["errors", "failures", "name", "tests", "time"]  # all that junit-10.xsd allows
+    assert root.find(".//property[@name='scope']").get("value") == "selected cases only"
+    assert "The verdicts hold for the selected cases only." in root[0].find("system-out").text
     assert "REG-18 (MUST)" in root.find(f".//testcase[@name='{OWNER}/negative']/failure").text
 
 

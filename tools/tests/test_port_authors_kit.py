@@ -103,9 +103,11 @@ def test_the_actions_script_judges_a_port_and_writes_every_report(muster, root, 
         "known-failures": "my port/known-failures.txt",
         "strict": "true",
     }
-    env = {name: inputs[re.fullmatch(r"\$\{\{ inputs\.(.+) }}", value)[1]] for name, value in step["env"].items()}
+    values = {f"inputs.{name}": value for name, value in inputs.items()} | {"steps.install.outputs.libraries": ""}
+    env = {name: values[expression.strip("${ }")] for name, expression in step["env"].items()}
     env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
-    subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=tmp_path, env=ENV | env, check=True)
+    log = subprocess.check_output(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=tmp_path, env=ENV | env)
+    assert re.fullmatch(rb"::stop-commands::(\w{32})\n.+\n::\1::\n", log, re.S)
     assert sorted(os.listdir(tmp_path / "muster-reports")) == ["muster.html", "muster.json", "muster.xml"]
     assert "<code>my port</code>: fails" in (tmp_path / "summary.md").read_text()
 
@@ -114,5 +116,5 @@ def test_the_hook_lints_tables_and_no_other_file(root, tmp_path):
     [hook] = yaml.safe_load((root / ".pre-commit-hooks.yaml").read_text())
     names = ["registry.tsv", "run/worker-registry.tsv", "prices.tsv", "registry/prices.tsv", "registry.tsv.lock"]
     assert [name for name in names if re.search(hook["files"], name)] == names[:2]
-    (tmp_path / "registry.tsv").write_text("W1\n")
-    assert subprocess.run([*hook["entry"].split(), "registry.tsv"], cwd=tmp_path, env=ENV).returncode == 1
+    (tmp_path / "-registry.tsv").write_text("W1\n")
+    assert subprocess.run([*hook["entry"].split(), "-registry.tsv"], cwd=tmp_path, env=ENV).returncode == 1

@@ -18,6 +18,7 @@ from typing import Any
 
 import msgspec
 
+from muster_conformance.adapters import integers
 from muster_conformance.adapters.protocol import VERSION, Call, Greeting, Reply
 from muster_conformance.errors import AdapterBroke, ProtocolError
 from muster_conformance.text import shorten, show_bytes, visible
@@ -171,7 +172,7 @@ class Adapter:
     def _parse(self, line: bytes) -> Reply | Call:
         try:
             # Unlike msgspec, json accepts half a surrogate pair. That is the port's fault, not the adapter's.
-            data = json.loads(line.decode())
+            data = integers.decode(line.decode())
             if not isinstance(data, dict):
                 raise ValueError
         except (ValueError, RecursionError):

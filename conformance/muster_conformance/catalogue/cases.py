@@ -11,6 +11,7 @@ import msgspec
 
 from muster.core.spec import shipped_folder
 from muster_conformance import profiles
+from muster_conformance.adapters import integers
 from muster_conformance.catalogue.capabilities import known_names
 from muster_conformance.catalogue.layout import laid_out
 from muster_conformance.catalogue.requirements import is_advisory, requirements
@@ -119,7 +120,7 @@ def fixture_files(paths: Iterable[Path]) -> list[Path]:
 
 def read_fixture(file: Path) -> Fixture:
     try:
-        return msgspec.convert(json.loads(file.read_bytes()), Fixture)
+        return integers.convert(json.loads(file.read_bytes()), Fixture)
     except (ValueError, RecursionError) as error:
         raise SuiteError(f"{file}: not a fixture of format {FORMAT}: {error}") from None
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import msgspec
-
+from muster_conformance.adapters import integers
 from muster_conformance.catalogue.requirements import in_spec_order
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging.diagnosis import diagnose
@@ -20,7 +19,7 @@ Line = list[Result | None]
 
 def read_run(file: Path) -> Run:
     try:
-        run = msgspec.convert(json.loads(file.read_bytes()), Run)
+        run = integers.convert(json.loads(file.read_bytes()), Run)
     except (ValueError, RecursionError) as error:
         raise SuiteError(f"{file}: not written by `muster check --json`: {error}") from None
     if not run.verdicts:  # they are optional in format 1, and follow from the results

@@ -15,11 +15,15 @@ _TAGS = {"failed": "failure", "xpassed": "failure", "error": "error", "skipped":
 
 
 def junit(run: Run) -> str:
-    root = Element("testsuites", name=visible(run.adapter.name), time=str(run.seconds))
+    root = Element("testsuites", name=visible(run.adapter.name), time=f"{run.seconds:.3f}")
     for profile, verdict in run.verdicts.items():
         suite = SubElement(root, "testsuite", name=profile)
-        SubElement(SubElement(suite, "properties"), "property", name="verdict", value=verdict)
+        properties = SubElement(suite, "properties")
+        SubElement(properties, "property", name="verdict", value=verdict)
+        SubElement(properties, "property", name="scope", value="all cases" if run.whole else "selected cases only")
         suite.extend(map(_test_case, run.cases_of(profile)))
+        # Most services show a suite's output, and few its properties.
+        SubElement(suite, "system-out").text = "\n".join([f"{profile} {verdict}", *wording.remarks(run)])
 
     # A red job must never come with a green report.
     gaps = [] if run.obstacles else gaps_of([result for result in run.cases if not result.excused], run.strict)
@@ -34,12 +38,13 @@ def junit(run: Run) -> str:
         tags = Counter(element.tag for element in group.iter())
         counts = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         group.attrib |= {name: str(tags[tag]) for name, tag in counts.items()}
+    del root.attrib["skipped"]  # Jenkins's junit-10.xsd allows it only on a suite
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, "unicode") + "\n"
 
 
 def _test_case(result: Result) -> Element:
-    case = Element("testcase", classname=result.profile, name=result.id, time=f"{result.seconds:.6f}")
+    case = Element("testcase", classname=result.profile, name=result.id, time=f"{result.seconds:.3f}")
     if result.outcome in _TAGS:
         child = SubElement(case, _TAGS[result.outcome], type=result.label, message=result.message)
         child.text = None if child.tag == "skipped" else unstyle(explain(result))

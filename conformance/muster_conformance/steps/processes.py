@@ -1,5 +1,7 @@
 """Steps that start and kill adapters."""
 
+from pathlib import Path
+
 from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.base import Step, step
@@ -15,7 +17,16 @@ class Start(Step):
     env: dict[str, str] = {}
 
     def run(self, scene: Scene) -> None:
-        scene.port.start(*self.adapters, env=scene.fill(self.env))
+        env = scene.fill(self.env)
+        scene.port.start(*self.adapters, env=_zone_files(env["TZ"]) | env if "TZ" in env else env)
+
+
+def _zone_files(zone: str) -> dict[str, str]:
+    """Lends the C library our time zones if the system has none, since it would take `TZ` for UTC in silence."""
+    from importlib.resources import files
+    from zoneinfo import TZPATH
+
+    return {} if any(Path(folder, zone).exists() for folder in TZPATH) else {"TZDIR": str(files("tzdata") / "zoneinfo")}
 
 
 @step("kill")

@@ -7,6 +7,7 @@ import msgspec
 
 from muster.core.refusal import Code
 from muster_conformance import profiles
+from muster_conformance.adapters import integers
 from muster_conformance.adapters.protocol import IGNORED, UNSAVED, Operation, is_refusal_among, operation
 from muster_conformance.errors import Allowed, Mismatch, SuiteError
 from muster_conformance.scenes.conversation import MAIN, Pending, describe
@@ -141,4 +142,4 @@ def parse_step(raw: dict[str, Any]) -> Step:
     profiles.load(name.partition(".")[0], "steps")
     if name not in STEPS:
         raise ValueError(f"{name!r} is neither a step nor a request")
-    return msgspec.convert(raw, STEPS[name])
+    return integers.convert(raw, STEPS[name])
