@@ -46,11 +46,14 @@ class Held(msgspec.Struct):
 
 
 class Callbacks:
+    """`intercept` sees each call first. If it keeps one, as a sweep may, it answers that or hands it to `dispatch`."""
+
     def __init__(self, transcript: Transcript, respond: Respond, kill: Callable[[str], None]) -> None:
         self.scripts: list[Script] = []
         self.calls: list[Call] = []
         self.held: list[Held] = []
         self.answered = 0
+        self.intercept: Callable[[Held], bool] = lambda held: False
         self._transcript = transcript
         self._respond = respond
         self._kill = kill
@@ -75,14 +78,19 @@ class Callbacks:
             return
         self._transcript.received(name, call.op, call.args)
         _arguments(call)  # a malformed call is the adapter's fault, even if a script answers it
-        held, script = Held(name, adapter, call), self._script_for(call)
+        if not self.intercept(held := Held(name, adapter, call)):
+            self.dispatch(held)
+
+    def dispatch(self, held: Held) -> None:
+        """Treats a call as the case has scripted, or else as usual."""
+        script = self._script_for(held.call)
         if script is None:
             self.answer(held)
             return
         if script.effect:
-            held.outcome = self._usual_outcome(call)
+            held.outcome = self._usual_outcome(held.call)
         if script.then == "kill":
-            self._kill(name)
+            self._kill(held.adapter_name)
         elif script.then == "hold":
             self.held.append(held)
         else:

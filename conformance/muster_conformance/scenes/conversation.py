@@ -25,11 +25,15 @@ class Pending(msgspec.Struct):
 
     adapter: Adapter
     op: Operation
+    args: dict[str, Any]
     reply: Reply | None = None
 
 
 class Conversation:
-    """It begins with one adapter, `MAIN`, which the judge has lent. `while_waiting` is work for idle moments."""
+    """It begins with one adapter, `MAIN`, which the judge has lent. `while_waiting` is work for idle moments.
+
+    `sent` has every request, in order. A sweep replaces `wait_for_bytes`, to act while the case waits for the port.
+    """
 
     def __init__(
         self,
@@ -44,8 +48,10 @@ class Conversation:
         self.launcher = launcher
         self.adapters = {MAIN: lent}
         self.begun: dict[str, Pending] = {}
+        self.sent: list[Pending] = []
         self.callbacks = Callbacks(transcript, respond, self.kill)
-        self._lent = lent
+        self.wait_for_bytes: Callable[[list[Adapter], float], bool] = wait_for_any
+        self._lent = [lent]
         self._greeting = greeting
         self._variables = variables
         self._transcript = transcript
@@ -70,6 +76,12 @@ class Conversation:
             self.launcher.greet(self.adapters[name])
             self._introduce(name)
 
+    def borrow(self, name: str, adapter: Adapter) -> None:
+        """Gives a name to an adapter that is running already, and that outlives the case as the first one does."""
+        self._lent.append(adapter)
+        self.adapters[name] = adapter
+        self._introduce(name)
+
     def kill(self, name: str) -> None:
         if name not in self.adapters:
             raise SuiteError(f"no adapter is called {name}")
@@ -83,8 +95,8 @@ class Conversation:
 
     def need_shared_pids(self) -> None:
         """Ends the case, unjudged, unless a pid means the same to the port as to the suite."""
-        if not self._lent.shares_pids:
-            pid = self._lent.greeting.pid
+        if not self._lent[0].shares_pids:
+            pid = self._lent[0].greeting.pid
             remedy = "the adapter has to run in Muster's pid namespace, as with `docker run --pid=host`"
             raise Skip(f"{remedy}, and give its real pid in hello: process {pid} here is not the port")
 
@@ -106,7 +118,8 @@ class Conversation:
             raise SuiteError(f"{op} needs the argument {min(missing)}")
         self._needs_reset |= declared.keeps_state
         self._transcript.sent(on, op, full)
-        self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared)
+        self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared, full)
+        self.sent.append(pending)
         return pending
 
     def finish(self, pending: Pending, patience: float = 0) -> Reply | None:
@@ -158,7 +171,7 @@ class Conversation:
         deadline = time.monotonic() + seconds
         while not is_over():
             running = [adapter for adapter in self.adapters.values() if adapter.is_running]
-            if not sum(map(self._deliver, running)) and not wait_for_any(running, deadline):
+            if not sum(map(self._deliver, running)) and not self.wait_for_bytes(running, deadline):
                 return False
         return True
 
@@ -180,7 +193,7 @@ class Conversation:
         return message is not None
 
     def close(self) -> None:
-        """Leaves the lent adapter fit for another case, or else dead."""
+        """Leaves each lent adapter fit for another case, or else dead."""
         self.callbacks.mute()
         for name, adapter in self.adapters.items():
             if adapter.is_running and self._needs_reset:
@@ -190,7 +203,7 @@ class Conversation:
                     adapter.kill()
             elif any(owner is adapter for owner, _ in self._pending):
                 adapter.kill()
-            if adapter is not self._lent:
+            if adapter not in self._lent:
                 adapter.kill()
 
 
