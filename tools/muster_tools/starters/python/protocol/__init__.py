@@ -1,0 +1,1 @@
+"""The adapter protocol, and the messages of each profile. Written by `muster init`: do not edit."""

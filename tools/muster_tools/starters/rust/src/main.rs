@@ -1,0 +1,5 @@
+//! The program that `muster check` starts.
+
+fn main() -> std::io::Result<()> {
+    adapter::PORT.serve()
+}
