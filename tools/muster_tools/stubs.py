@@ -107,7 +107,9 @@ class Profile:
 
     def _stub(self, declared: protocol.Operation) -> Stub:
         result = None if declared.result is protocol.Nothing else self._shape(declared.result)
-        cited = self._cited.get(declared.name) or [id for id, each in requirements().items() if each.profile == self.name]
+        cited = self._cited.get(declared.name) or [
+            id for id, each in requirements().items() if each.profile == self.name
+        ]
         return Stub(declared.name, self._shape(declared.args), result, _in_ranges(cited), declared.keeps_state)
 
     def _shape(self, kind: type) -> Shape:

@@ -13,6 +13,7 @@ Steps and targets that outgrow one file are a package, `steps/` or `fuzz/`. Any 
 steps work with, such as the dispatcher's `host.py`.
 """
 
+from collections.abc import Collection
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +21,18 @@ from types import ModuleType
 
 FOLDER = Path(__file__).parent
 NAMES = ("registry", "lock", "engine", "dispatcher", "frames", "supervisor")
+_BUILDS_ON = {
+    "lock": ("registry",),
+    "engine": ("registry", "lock"),
+    "dispatcher": ("registry", "lock"),
+    "supervisor": ("frames",),
+}
+
+
+def with_foundations(named: Collection[str]) -> list[str]:
+    """These profiles and those that they build on, each after its own foundations."""
+    wanted = set(named).union(*(_BUILDS_ON.get(name, ()) for name in named))
+    return [name for name in NAMES if name in wanted]
 
 
 def load(profile: str, part: str) -> ModuleType | None:

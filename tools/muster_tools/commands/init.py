@@ -1,5 +1,6 @@
 """`muster init`"""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -83,7 +84,7 @@ def _files(language: str, chosen: Sequence[str]) -> Iterator[tuple[str, str]]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["comment"] = _comment
+    templates.filters.update(comment=_comment, annotated=_annotated)
     context = {"language": language, "starter": starter, "chosen": chosen, "profiles": described}
     yield "README.md", templates.get_template("README.md.jinja").render(context)
     yield "known-failures.txt", _known_failures(cases, starter.example)
@@ -100,6 +101,11 @@ def _files(language: str, chosen: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 def _comment(text: str, prefix: str) -> str:
     return textwrap.fill(text, 120, initial_indent=prefix, subsequent_indent=prefix, break_on_hyphens=False)
+
+
+def _annotated(source: str) -> list[str]:
+    """The names in the signatures of some Python, which it has to import."""
+    return re.findall(r"\w+", " ".join(re.findall(r"def \w+\((.*?):\n", source, re.DOTALL)))
 
 
 def _known_failures(cases: Sequence[Case], example: str | None) -> str:

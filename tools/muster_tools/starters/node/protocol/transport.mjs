@@ -123,7 +123,7 @@ export async function serve(name, profiles) {
       send({ id, result: withBase64((await handle(op, args)) ?? {}) });
     } catch (error) {
       if (error instanceof Refusal) send({ id, refused: error.code, message: error.message });
-      else if (error instanceof NotWritten) send({ id, error: `"not written yet": fill in ${error.message}` });
+      else if (error instanceof NotWritten) send({ id, error: `not written yet: fill in ${error.message}` });
       else send({ id, error: String((error instanceof Error && error.stack) || error) });
     }
   }

@@ -97,7 +97,7 @@ impl Port {
             Ok(result) => json!({ "result": result }),
             Err(Failure::Refused { code, message }) => json!({ "refused": code, "message": message }),
             Err(Failure::Error(text)) => json!({ "error": text }),
-            Err(Failure::NotWritten(stub)) => json!({ "error": format!("\"not written yet\": fill in {stub}") }),
+            Err(Failure::NotWritten(stub)) => json!({ "error": format!("not written yet: fill in {stub}") }),
         }
     }
 
