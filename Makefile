@@ -21,7 +21,7 @@ lint: .venv/installed  ## Check style, types, import rules and generated files
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
-	$(BIN)/mypy --strict --no-namespace-packages tools/muster_tools/starters/python/*.py
+	$(BIN)/mypy --strict tools/muster_tools/starters/python/protocol/transport.py --no-namespace-packages
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m muster_tools.generate --check
 

@@ -144,7 +144,11 @@ class Profile:
         for each in requirements().values():
             if each.profile == self.name and each.extension:
                 cited[each.extension].append(each.id)
-        return [Declaration(name, f"keeps to {_in_ranges(ids)}", False) for name, ids in cited.items()]
+        means = {name: f"keeps to {_in_ranges(ids)}" for name, ids in cited.items()}
+        for profile, controls in capabilities_by_profile().items():
+            for name in means.keys() & controls.keys():
+                means[name] += f". Without that, the {profile} profile cannot be judged whole"
+        return [Declaration(name, text, False) for name, text in means.items()]
 
     def _capabilities(self, language: str) -> list[Declaration]:
         needed = sorted({need for case in self._cases for need in case.needs})

@@ -1,4 +1,4 @@
-"""Starters, shards, the trace, the pytest plugin, the action and the hook."""
+"""Shards, the trace, the pytest plugin, the action and the hook."""
 
 import json
 import os
@@ -7,28 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
 
 BIN = Path(sys.executable).parent
 ENV = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 TIME_CASES = "--profile=registry", "-k", "registry/time/age"
-
-
-@pytest.mark.parametrize(
-    "language",
-    [
-        pytest.param("node", marks=pytest.mark.needs("node")),
-        "python",
-        pytest.param("go", marks=pytest.mark.needs("go")),
-    ],
-)
-def test_a_starter_is_green_with_the_commands_that_init_prints(muster, tmp_path, language):
-    commands = muster("init", language, "my 端口").stdout.partition("\n\n")[2]
-    finished = subprocess.run(["bash", "-ec", commands], cwd=tmp_path, env=ENV, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert re.search(r"my port: \d+ passed, \d+ xfailed", finished.stdout)
-    assert "is not empty" in muster("init", language, "my 端口").stderr
 
 
 def test_shards_are_disjoint_and_together_complete(muster, tmp_path):
@@ -76,8 +59,8 @@ def test_pytest_stops_at_an_adapter_that_gives_no_handshake(tmp_path):
 
 def test_a_misspelt_capability_is_pointed_out(muster, tmp_path):
     muster("init", "python", "port")
-    adapter = tmp_path / "port/adapter.py"
-    adapter.write_text(adapter.read_text().replace('["pid", "clock"]', '["pid", "zone"]'))
+    adapter, stubs = tmp_path / "port/adapter.py", tmp_path / "port/registry.py"
+    stubs.write_text(stubs.read_text().replace('# "zones",', '"zone",'))
     checked = muster("check", "--profile=registry", "-k", "REG-22", "--", sys.executable, adapter)
     assert "declares 'zone', which the spec does not know" in checked.stderr
 

@@ -2,7 +2,7 @@
 
 A failure is put down to the first of these that explains it:
 
-1. The adapter broke the protocol, so the port was not heard.
+1. The adapter broke the protocol, or has a stub that is not written yet, so the port was not heard.
 2. A known fault of another requirement, nearly all of whose cases fail in this run too (see `signatures`).
 3. An exception, crash or hang, with the others like it, unless a wrong answer shows the same mistake.
 4. The mistake that its case was written to show.
@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from muster_conformance import profiles
+from muster_conformance.adapters.protocol import operations_of
 from muster_conformance.catalogue.causes import HARMS, arises_in_own_use, causes, mistakes_shown_by, requirement_of
 from muster_conformance.catalogue.requirements import is_advisory
 from muster_conformance.judging.results import Cause, Outcome, Result
@@ -22,6 +23,7 @@ from muster_conformance.text import shorten
 
 # The share of a known fault's cases that have to fail before that fault is suspected.
 _LIKENESS = 0.75
+_UNWRITTEN = re.compile(r"^([\w.]+) throws not written yet(?:: (.*))?")
 
 
 def diagnose(
@@ -30,9 +32,15 @@ def diagnose(
     known: Iterable[Signature] | None = None,
 ) -> list[Cause]:
     """The causes of the results that have one of these `outcomes`, the worst first."""
+    # A stub shows nothing of the port, so its cases are no evidence for any other cause.
+    stubs = {result.id: stub for result in results if (stub := _UNWRITTEN.match(_what_happened(result)))}
+    unwritten = _unwritten_causes(
+        [(each, stubs[each.id]) for each in results if each.id in stubs and each.outcome in outcomes]
+    )
+    results = [result for result in results if result.id not in stubs]
     failures = [result for result in results if result.outcome in outcomes]
     if not failures:
-        return []
+        return unwritten
     if known is None:
         failing_profiles = {result.profile for result in failures}.intersection(profiles.NAMES)
         known = [signature for profile in sorted(failing_profiles) for signature in signatures_of(profile)]
@@ -57,7 +65,26 @@ def diagnose(
     found += [_error_cause(group, shown) for group in errors.values()]
     found += [_cause(mistake, group, shown) for mistake, group in by_mistake.items()]
     hinted = {result.id for result in failures if likely_slip(result.message)}
-    return sorted(found, key=lambda cause: _rank(cause, is_slip=cause.cases[0] in hinted))
+    return unwritten + sorted(found, key=lambda cause: _rank(cause, is_slip=cause.cases[0] in hinted))
+
+
+def _unwritten_causes(stubs: Sequence[tuple[Result, re.Match[str]]]) -> list[Cause]:
+    """One for each request that is not written, in the order of the chapters, in which each builds on the last."""
+    found = []
+    for declared in (each for profile in profiles.NAMES for each in operations_of(profile)) if stubs else ():
+        if group := [(result, stub[2]) for result, stub in stubs if stub[1] == declared.name]:
+            first, advice = group[0]
+            cause = Cause(
+                requirement="",
+                harm=None,
+                symptom=f"{declared.name} is not written yet",
+                own_use=True,
+                slip=shorten(advice or "fill in its stub", 160),
+                cases=[result.id for result, _ in group],
+                repeat=first.repeat,
+            )
+            found.append(cause)
+    return found
 
 
 def _has_failed(result: Result) -> bool:
