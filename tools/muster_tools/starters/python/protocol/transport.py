@@ -143,7 +143,7 @@ class _Server:
         except Refusal as refusal:
             self._wire.send(id=number, refused=refusal.code, message=str(refusal))
         except NotWritten as stub:
-            self._wire.send(id=number, error=f'not written yet: fill in {stub}')
+            self._wire.send(id=number, error=f"not written yet: fill in {stub}")
         except Exception:
             self._wire.send(id=number, error=traceback.format_exc())
 
