@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 import psutil
 import pytest
 
-from muster_conformance.gate import descriptors, enter
+from muster_conformance.gate import descriptors, enter, pidfds
 from muster_conformance.gate.gate import Gate
 from muster_conformance.gate.paths import Locator
 from muster_conformance.gate.syscalls import PROCESSORS, SYSCALLS
@@ -79,7 +79,8 @@ def test_the_numbers_are_those_that_libseccomp_knows(name):
         return number if number >= 0 else None
 
     assert {s.name: s.numbers[processor.column] for s in SYSCALLS} == {s.name: number_of(s.name) for s in SYSCALLS}
-    assert (processor.seccomp, descriptors._PIDFD_GETFD) == (number_of("seccomp"), number_of("pidfd_getfd"))
+    others = {"seccomp": processor.seccomp, **pidfds.NUMBERS}
+    assert others == {name: number_of(name) for name in others}
 
 
 @pytest.mark.parametrize("is_new", [False, True])

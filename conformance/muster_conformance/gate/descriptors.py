@@ -4,7 +4,6 @@ A `flock` or `fcntl` that would block must not be let through, or the kernel and
 next. So the suite first tries for the same lock itself.
 """
 
-import ctypes
 import fcntl
 import os
 import re
@@ -15,11 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from muster_conformance.gate.calls import Call, last_error, libc
+from muster_conformance.gate import pidfds
+from muster_conformance.gate.calls import Call
 from muster_conformance.gate.syscalls import F_OFD_GETLK, F_OFD_SETLKW, F_SETLKW
 
 _RANGE = struct.Struct("hhqqi4x")  # struct flock: type, whence, start, length, pid
-_PIDFD_GETFD = 438  # on every processor
 
 
 class LockRequest(msgspec.Struct, frozen=True):
@@ -67,11 +66,11 @@ def holds_lock(call: Call) -> bool:
 def borrowed(thread: int, descriptor: int) -> Iterator[int]:
     """A duplicate of the thread's descriptor, which shares its offset and its `flock`. Some containers forbid this."""
     leader = re.findall(rb"^Tgid:\s*(\d+)", Path(f"/proc/{thread}/status").read_bytes(), re.MULTILINE)[0]
-    process = os.pidfd_open(int(leader))
-    duplicate = libc().syscall(*map(ctypes.c_long, (_PIDFD_GETFD, process, descriptor, 0)))
-    os.close(process)
-    if duplicate < 0:
-        raise last_error()
+    process = pidfds.open_process(int(leader))
+    try:
+        duplicate = pidfds.duplicate(process, descriptor)
+    finally:
+        os.close(process)
     try:
         yield duplicate
     finally:

@@ -43,7 +43,8 @@ def main(address: str, seccomp: str, *command: str) -> None:
             gate.send(str(error.strerror).encode())
             gate.recv(1)  # so that the gate has the reason by the time that the suite sees us exit
             sys.exit(1)
-        socket.send_fds(gate, [b"listener"], [listener])
+        # Not `send_fds`, which imports a module in Python 3.14: until the gate has the listener, no file can be opened.
+        gate.sendmsg([b"listener"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))])
     for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -25,6 +25,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from muster_conformance.errors import CaseEnded, Skip
+from muster_conformance.gate import pidfds
 from muster_conformance.gate.calls import Call
 from muster_conformance.gate.filter import build_filter
 from muster_conformance.gate.syscalls import PROCESSORS, numbered
@@ -142,7 +143,7 @@ class Gate:
         handles = [handle for handle in list(self.threads.values()) if handle is not None]
         for handle in handles:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
+                pidfds.send_signal(handle, signal.SIGKILL)
         for handle in handles:
             _has_exited(handle, _EXIT_MS)
 
@@ -188,7 +189,7 @@ class Gate:
     def _meet(self, call: Call) -> None:
         self.threads[call.thread] = None
         with suppress(OSError):  # only the first thread of a process has a pidfd
-            self.threads[call.thread] = os.pidfd_open(call.thread)
+            self.threads[call.thread] = pidfds.open_process(call.thread)
             try:
                 fcntl.ioctl(self.listener, _IS_VALID, struct.pack("Q", call.id))
             except FileNotFoundError:  # the caller has gone, so the pid may be a stranger's by now
