@@ -4,9 +4,11 @@ import errno
 import fcntl
 import os
 import stat
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
+from itertools import islice, takewhile
 from pathlib import Path
 
 from muster.core.registry.table import Table
@@ -15,17 +17,25 @@ from muster.runtime.permissions import copy_permissions
 MAX_TABLE_BYTES = 512 << 20
 PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, and a FIFO does not hang us
 
+_PIECES_AT_ONCE = 1024  # IOV_MAX, on Linux and macOS
 _STEM_BYTES = 224  # leaves room for the suffix in a name of 255 bytes
 
 
-def read_table(path: Path) -> Table:
-    """Reads a file or a pipe. One past the size limit is refused before it fills memory."""
+def read_table(path: Path, known: Table | None = None) -> Table:
+    """Reads a file or a pipe. One past the size limit is refused before it fills memory.
+
+    Every byte is read. As far as the file begins as `known` does, the two tables share their pages.
+    """
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         if size <= MAX_TABLE_BYTES:
-            data = file.read(-1 if size else MAX_TABLE_BYTES + 1)  # a pipe has no size
-            if len(data) <= MAX_TABLE_BYTES:
-                return Table(data)
+            known, same = known or Table(), []
+            if size and len(pieces := known.pieces()) > 2:  # the last page may have grown, and is not compared
+                same = list(takewhile(lambda piece: file.read(len(piece)) == piece, pieces[:-1]))
+                file.seek(sum(map(len, same)))
+            rest = file.read(-1 if size else MAX_TABLE_BYTES + 1)  # a pipe has no size
+            if len(rest) <= MAX_TABLE_BYTES:
+                return known.read_again(len(same), rest)
     raise too_large(path)
 
 
@@ -38,18 +48,18 @@ def replace_file(path: str | Path, data: bytes, *, mode: int = 0o666, durable: b
 
     A new file gets `mode`, less the umask; an old one keeps its permissions. A `durable` change survives a power cut.
     """
-    with written_beside(os.fspath(path), data, mode, durable) as temporary:
+    with written_beside(os.fspath(path), [data], mode, durable) as temporary:
         put_in_place(temporary, os.fspath(path), durable)
 
 
 @contextmanager
-def written_beside(path: str, data: bytes, mode: int, durable: bool = True) -> Iterator[str]:
+def written_beside(path: str, pieces: list[bytes], mode: int, durable: bool = True) -> Iterator[str]:
     """Writes a temporary file that is fit to take the place of `path`, and gives its name."""
     old = _regular_file(path)
     with blaming(path), temporary_beside(path, 0o600 if old else mode) as file:
         if old:
             copy_permissions(path, old, file.fileno())
-        write_all(file, data)
+        write_all(file, *pieces)
         if durable:
             _sync(file.fileno())  # LCK-16
         yield file.name
@@ -125,10 +135,15 @@ def blaming(path: str) -> Iterator[None]:
         raise OSError(error.errno, f"cannot write in its folder: {error.strerror}", path) from None
 
 
-def write_all(file: FileIO, data: bytes) -> None:
-    rest = memoryview(data)
+def write_all(file: FileIO, *pieces: bytes) -> None:
+    """Writes the pieces in order, without joining them first."""
+    rest = deque(memoryview(piece) for piece in pieces if piece)
     while rest:  # a disk that is nearly full takes a part, and reports no error until the next write
-        rest = rest[file.write(rest) :]
+        written = os.writev(file.fileno(), list(islice(rest, _PIECES_AT_ONCE)))
+        while rest and written >= len(rest[0]):
+            written -= len(rest.popleft())
+        if written:
+            rest[0] = rest[0][written:]
 
 
 def size_of_regular(descriptor: int, path: str) -> int:

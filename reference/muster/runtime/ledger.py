@@ -45,7 +45,7 @@ class Ledger:
 
     async def load(self) -> Table:
         """Reads the table on the disk. Raises `OSError` if it cannot be read."""
-        self.unsaved.last_seen = await asyncio.to_thread(self._read_store)
+        self.unsaved.last_seen = await asyncio.to_thread(self._store.read)
         return self.unsaved.last_seen
 
     async def read(self) -> Table:
@@ -104,17 +104,12 @@ class Ledger:
     async def _apply_in_memory(self, write: Write) -> Table:
         before = self.unsaved.last_seen
         try:
-            table = self.unsaved.on_read(await asyncio.to_thread(self._read_store))
+            table = self.unsaved.on_read(await asyncio.to_thread(self._store.read))
         except Exception as error:
             table = self.unsaved.on_read(error)
         if self.unsaved.last_seen is before:  # or else a write has ended meanwhile, and knows better
             self.unsaved.last_seen = table
         return table if write.is_empty else await asyncio.to_thread(write, table)
-
-    def _read_store(self) -> Table:
-        """Keeps the table that was last seen if its bytes are the same, so that its rows need not be parsed again."""
-        table, known = self._store.read(), self.unsaved.last_seen
-        return known if table.to_bytes() == known.to_bytes() else table
 
 
 def _fail(commits: list[_Commit], error: Exception) -> None:

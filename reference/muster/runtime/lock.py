@@ -9,6 +9,7 @@ from pathlib import Path
 from muster.core.lock import steps
 from muster.core.lock.holders import lock_content
 from muster.core.lock.steps import Draft, LockFile, Step
+from muster.core.registry.table import Table
 from muster.runtime import files, processes
 from muster.runtime.clock import wall_clock
 
@@ -18,11 +19,15 @@ _held_here: set[bytes] = set()  # the content of each lock that a writer in this
 
 
 class Disk:
-    """The folder of the table at `path`, as one writer sees it. A new table gets `mode`, less the umask."""
+    """The folder of the table at `path`, as one writer sees it. A new table gets `mode`, less the umask.
 
-    def __init__(self, path: Path, mode: int) -> None:
+    `known` is the table as it was last seen. It saves work on the pages that are found unchanged.
+    """
+
+    def __init__(self, path: Path, mode: int, known: Table | None = None) -> None:
         self._table = str(path)
         self._mode = mode
+        self._known = known
         self._temporaries: dict[str, ExitStack] = {}
 
     def take(self, step: Step) -> object:
@@ -44,9 +49,9 @@ class Disk:
                 folder, table = os.path.split(self._table)
                 return [os.path.join(folder, name) for name in os.listdir(folder) if name.startswith(table + ".")]
             case steps.ReadTable():
-                return files.read_table(Path(self._table))
-            case steps.WriteTable(data):
-                return self._write_table(data)
+                return files.read_table(Path(self._table), self._known)
+            case steps.WriteTable(pieces):
+                return self._write_table(pieces)
             case steps.Rename(temporary):
                 files.put_in_place(temporary, self._table)
             case steps.Discard(temporary):
@@ -73,11 +78,11 @@ class Disk:
             self._temporaries[file.name] = stack.pop_all()
         return Draft(file.name, content)
 
-    def _write_table(self, data: bytes) -> str:
-        if len(data) > files.MAX_TABLE_BYTES:
+    def _write_table(self, pieces: list[bytes]) -> str:
+        if sum(map(len, pieces)) > files.MAX_TABLE_BYTES:
             raise files.too_large(self._table)
         stack = ExitStack()
-        temporary = stack.enter_context(files.written_beside(self._table, data, self._mode))
+        temporary = stack.enter_context(files.written_beside(self._table, pieces, self._mode))
         self._temporaries[temporary] = stack
         return temporary
 

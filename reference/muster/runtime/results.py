@@ -11,16 +11,21 @@ from muster.core.registry.text import well_formed
 from muster.core.registry.wids import is_safe
 from muster.runtime.files import opened
 
+_FEW = 16
+
 
 def find_deliverables(folder: Path, table: Table, wids: Collection[str]) -> dict[str, Deliverable]:
     """Finds the deliverable of each of `wids`, from one listing. An error is not an absence (ENG-30)."""
     try:
-        names = sorted(os.listdir(folder)) if wids else []
+        names = os.listdir(folder) if wids else []
     except FileNotFoundError:
         names = []
     except OSError as error:
         return dict.fromkeys(wids, Deliverable("unknown", reason=str(error)))
-    reports = reports_by_wid(names, table.occupied_wids()) if names else {}
+    if len(wids) <= _FEW:  # most names are then of no interest, and this passes over them the quickest
+        beginnings = tuple(wids)
+        names = [name for name in names if name.startswith(beginnings)]
+    reports = reports_by_wid(sorted(names), table.occupied_near(wids)) if names else {}
     unsafe = Deliverable("unknown", reason="the wid is not safe in a file name")
     return {
         wid: weigh([_read(folder, name) for name in reports.get(wid, ())]) if is_safe(wid) else unsafe for wid in wids

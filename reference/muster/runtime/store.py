@@ -56,14 +56,16 @@ class FileStore:
         self.settings = settings
         self._mode = mode
         self._has_swept = False
+        self._last_seen = Table()
 
     def read(self) -> Table:
-        return operations.run(read_table(), Disk(self.path, self._mode).take)
+        self._last_seen = table = operations.run(read_table(), Disk(self.path, self._mode, self._last_seen).take)
+        return table
 
     def update(self, change: Callable[[Table], Table]) -> Table:
         path = self._real_path()
         writer = Writer(str(path), this_process(), self.settings, sweeps=not self._has_swept)
-        table = operations.run(writer.update(change), Disk(path, self._mode).take)
+        self._last_seen = table = operations.run(writer.update(change), Disk(path, self._mode, self._last_seen).take)
         self._has_swept = True
         return table
 

@@ -89,8 +89,8 @@ def _past_private_steps(writer: Contender, pid: int, setting: Setting) -> Conten
             case steps.WriteDraft():
                 content = b"%d\t0\t%d%s" % (pid, writer.links, b",flock" if setting.flock else b"")
                 progress = progress.after(steps.Draft("", content))
-            case steps.WriteTable(data):
-                progress = progress.after(data.decode())
+            case steps.WriteTable(pieces):
+                progress = progress.after(b"".join(pieces).decode())
             case steps.ListFolder() if not setting.sweeps:
                 progress = progress.after(())
             case steps.ReadClock() | steps.Discard():

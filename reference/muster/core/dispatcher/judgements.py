@@ -67,8 +67,8 @@ class Evidence:
         The `pending` rows are terminal. Their receipts need their deliverables, which the same listing gives.
         `only` narrows the survey to some of the table's rows.
         """
-        repeated = self.table.repeated_wids
-        unfinished = [row for row in only or self.table.rows if row.status in _UNFINISHED]
+        unfinished = list(filter(_is_unfinished, only)) if only else self.table.rows_that(_is_unfinished)
+        repeated = self.table.repeated_among({row.wid for row in (*unfinished, *pending)})
         owned = [(row, owner_of(row)) for row in unfinished if row.wid not in repeated]
         ours = [(row, owner) for row, owner in owned if owner != "other"]
 
@@ -86,8 +86,7 @@ class Evidence:
                     unknown = Deliverable("unknown", reason=f"a sidecar is unreadable: {error}")
                     judgement = self.judge(row, owner, unknown)
             judgements.append(judgement)
-        duplicates = repeated.intersection(row.wid for row in (*unfinished, *pending))
-        return Survey(judgements, len(owned) - len(ours), duplicates, deliverables, sidecars)
+        return Survey(judgements, len(owned) - len(ours), repeated, deliverables, sidecars)
 
     def judge(
         self, row: Row, owner: verdicts.Owner, deliverable: Deliverable, sidecars: Mapping[str, str] | None = None
@@ -144,6 +143,10 @@ class Evidence:
             if session.parent_session_id and session.session_id not in named:
                 children.setdefault((session.parent_session_id, _wid_in_title(session)), []).append(session)
         return children
+
+
+def _is_unfinished(row: Row) -> bool:
+    return row.status in _UNFINISHED
 
 
 def _wid_in_title(session: Session) -> str:

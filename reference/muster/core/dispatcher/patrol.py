@@ -62,7 +62,7 @@ def _round(context: Context) -> Operation[None]:
 
 def _damaged_rows(context: Context, spawned: Mapping[str, Row], table: Table) -> dict[str, str]:
     """Says what is wrong with the row of each worker in `spawned`, and forgets those with a verdict (DSP-54)."""
-    rows = {row.wid: row for row in table.rows if row.wid in spawned} if spawned else {}
+    rows = {wid: found[-1] for wid, found in table.rows_by_wid(spawned).items() if found}
     damaged = {}
     for wid, written in spawned.items():
         row = rows.get(wid)

@@ -44,8 +44,11 @@ def is_deliverable_to(recipient: str) -> bool:
 
 def pending_rows(table: Table) -> list[Row]:
     """Lists the terminal rows that await their receipt or their archiving."""
-    rows = table.rows_mentioning(f"={PENDING}")
-    return [row for row in rows if is_terminal(row.status) and PENDING in (row.get("notify"), row.get("archived"))]
+    return table.rows_that(_has_work_pending, mentioning=f"={PENDING}")
+
+
+def _has_work_pending(row: Row) -> bool:
+    return is_terminal(row.status) and PENDING in (row.get("notify"), row.get("archived"))
 
 
 def do_pending(context: Context, row: Row, deliverable: Deliverable) -> Operation[Revision | None]:

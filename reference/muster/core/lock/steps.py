@@ -80,7 +80,7 @@ class ReadTable(Step, frozen=True):
 class WriteTable(Step, frozen=True):
     """Gives the name of a temporary file that has these bytes and the table's permissions, and is on the disk."""
 
-    data: bytes
+    pieces: list[bytes]
 
 
 class Rename(Step, frozen=True):

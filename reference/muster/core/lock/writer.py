@@ -87,8 +87,8 @@ class Writer(NamedTuple):
         if foreign := foreign_format(before):  # LCK-24
             raise Refusal(Code.NOT_A_TABLE, f"{self.table}: {foreign}")
         after = change(before)
-        if after.to_bytes() != before.to_bytes():
-            temporary = yield steps.WriteTable(after.to_bytes())
+        if after.pieces() != before.pieces():
+            temporary = yield steps.WriteTable(after.pieces())
             try:
                 if not (yield from held.is_intact()):  # LCK-32: older writers break live locks by their age
                     lost = f"another program removed {held.name} while we held it; nothing was written"

@@ -59,7 +59,7 @@ def hides_rows(text: str) -> bool:
 
 def foreign_format(table: Table) -> str | None:
     """Says what the file is, if it is plainly no table. Adding a row to such a file would only damage it."""
-    start = table.to_bytes()[:4096]
+    start = b"".join(table.pieces()[:2])[:4096]
     if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or re.match(rb"\0?(?:[^\0]\0{1,3}){4}", start):
         return "the file is UTF-16 or UTF-32; save it as UTF-8"
     if b"\n" not in start and hides_rows(start.decode(errors="replace")):

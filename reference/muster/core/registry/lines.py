@@ -1,6 +1,6 @@
 """Reads rows from lines, and writes a changed row back into its line.
 
-A **page** is a run of whole lines. One search finds all the rows of a page, which is far quicker than a loop.
+One search finds all the rows of a page, a run of whole lines. That is far quicker than a loop.
 """
 
 import re
@@ -9,14 +9,12 @@ from functools import lru_cache
 
 from muster.core.registry.row import ROW, ParsedRow, Row, Status
 
-Page = bytes | memoryview
-
 # The grammar's rule `row` has four columns (REG-7), and allows for a missing last tab (REG-8), padding (REG-9) and
 # later tabs (REG-10). A line that does not match it costs only itself (REG-6).
 _ROW_BETWEEN_LFS = re.compile(rf"\n{ROW.pattern}(?=\n)")
 
 
-def rows_in(page: Page) -> Iterator[Row]:
+def rows_in(page: bytes) -> Iterator[Row]:
     found = _ROW_BETWEEN_LFS.findall(_decoded(between_lfs(page)))
     if not found:
         return iter(())
@@ -24,12 +22,12 @@ def rows_in(page: Page) -> Iterator[Row]:
     return map(ParsedRow, wids, stamps, map(_status_spelt, statuses), extras)
 
 
-def lines_in(page: Page) -> list[bytes]:
+def lines_in(page: bytes) -> list[bytes]:
     """Cuts a page into its lines, without their ends. Only LF ends a line (REG-1)."""
     return between_lfs(page).split(b"\n")[1:-1]
 
 
-def between_lfs(page: Page) -> bytes:
+def between_lfs(page: bytes) -> bytes:
     """Gives each line an LF on either side, and drops one CR from its end (REG-3)."""
     data = b"".join((b"\n", page, b"" if page[-1:] == b"\n" else b"\n"))
     return data.replace(b"\r\n", b"\n") if b"\r" in data else data

@@ -1,6 +1,6 @@
 """Changes that were decided on an earlier reading of the table, and are checked again under the lock."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -10,8 +10,6 @@ from muster.core.registry.ownership import Process, owner_of
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster.core.registry.wids import TakenWids
-
-_FEW = 16  # up to here, searching the bytes for each wid is quicker than reading every row
 
 Result = Row | Refusal
 """The row that a revision made, or why it was refused."""
@@ -32,7 +30,7 @@ def claim(row: Row, me: Process, now: int) -> Row:
 
 def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Result]]:
     """Applies the revisions in order, in one pass."""
-    rows = _rows_of(table, {revision.judged.wid for revision in revisions if revision.edit})
+    rows = table.rows_by_wid({revision.judged.wid for revision in revisions if revision.edit})
     taken = TakenWids(table, (revision.judged.wid for revision in revisions if not revision.edit))
     added: list[Row] = []
     changed: dict[str, Row] = {}
@@ -56,16 +54,6 @@ def revise(table: Table, revisions: Sequence[Revision]) -> tuple[Table, list[Res
     if changed:
         table = table.replace(*changed.values())
     return table, results
-
-
-def _rows_of(table: Table, wids: Collection[str]) -> dict[str, list[Row]]:
-    if len(wids) <= _FEW:
-        return {wid: table.rows_of(wid) for wid in wids}
-    rows: dict[str, list[Row]] = {}
-    for row in table.each_row():
-        if row.wid in wids:
-            rows.setdefault(row.wid, []).append(row)
-    return rows
 
 
 def _current(rows: list[Row], judged: Row) -> Row:

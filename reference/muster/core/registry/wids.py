@@ -34,9 +34,7 @@ class TakenWids:
     """The wids of a table's lines (REG-29), as far as they could clash with those that are `wanted`."""
 
     def __init__(self, table: Table, wanted: Iterable[str]) -> None:
-        # Wids that clash agree up to their first `-`, so most of the table is of no interest.
-        heads = {wid.lower().partition("-")[0] for wid in wanted if is_safe(wid)}
-        self._wids = sorted(table.occupied_wids(heads.pop() if len(heads) == 1 else "") if heads else [], key=str.lower)
+        self._wids = sorted(table.occupied_near([wid for wid in wanted if is_safe(wid)]), key=str.lower)
 
     def take(self, wid: str) -> None:
         """Adds a wid, unless it is unsafe or clashes with one that is taken."""
