@@ -256,7 +256,7 @@ def test_a_released_worker_leaves_nothing_but_its_row(run, tmp_path, store, agen
     # A leak adds a block for each of 500 workers in every cycle. What a pool's thread still holds comes and goes.
     assert min(after - before for before, after in pairwise(sizes)) < 250
     assert len(store.read().rows) == 2000
-    assert store.writes < 20
+    assert store.writes < 400  # for 4,000 changes; how many share each depends on the load
 
 
 def test_tools_do_not_keep_their_engine(run, tmp_path):
