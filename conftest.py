@@ -23,6 +23,9 @@ ROOT = Path(__file__).parent
 
 os.environ.pop("GITHUB_STEP_SUMMARY", None)  # the runs that tests make are not the job's results
 
+# A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

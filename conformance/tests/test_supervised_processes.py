@@ -112,7 +112,8 @@ def test_a_port_with_another_envelope_is_judged_on_framing(muster, tmp_path):
         return {name for case in cases if case["outcome"] == outcome for name in case["requirements"]}
 
     assert finished.returncode == 0, finished.stdout
-    assert cited("warned") == {"FRM-6", "FRM-9"}
+    warned = [set(case["requirements"]) & {"FRM-6", "FRM-9"} for case in cases if case["outcome"] == "warned"]
+    assert set(map(frozenset, warned)) == {frozenset({"FRM-6"}), frozenset({"FRM-9"})}
     assert cited("passed") >= {r.id for r in requirements().values() if r.profile == "frames" and r.level == "MUST"}
 
 

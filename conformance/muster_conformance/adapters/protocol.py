@@ -116,6 +116,7 @@ class Greeting(Message):
     profiles: list[str]
     capabilities: list[str] = []
     extensions: list[str] = []
+    spec: str | None = None
 
     def declares(self, name: str) -> bool:
         return name in self.capabilities or name in self.extensions

@@ -1,5 +1,6 @@
 """What an adapter may declare, and what follows for a case that needs something undeclared."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -83,6 +84,13 @@ def unknown_names(greeting: Greeting) -> list[str]:
     return [name for name in greeting.capabilities + greeting.extensions if name not in known_names()]
 
 
+def _is_known_version(claimed: str) -> bool:
+    def numbers(version: str) -> list[int]:
+        return [int(part) for part in version.split(".")]
+
+    return bool(re.fullmatch(r"[1-9][0-9]?\.[0-9]{1,3}", claimed)) and numbers(claimed) <= numbers(spec.version())
+
+
 def obstacles(greeting: Greeting, named: Sequence[str]) -> Iterator[str]:
     """The reasons for which a run with this adapter would judge less than was meant. `named` are from --profile."""
     declared = ", ".join(map(show_value, greeting.profiles)) or "none"
@@ -94,6 +102,11 @@ def obstacles(greeting: Greeting, named: Sequence[str]) -> Iterator[str]:
             yield f"the adapter declares the profile {show_value(profile)}, which the spec does not know"
     if not named and not greeting.profiles:
         yield "the adapter declares no profile"
+    if greeting.spec is not None and not _is_known_version(greeting.spec):
+        yield (
+            f"the adapter claims version {show_value(greeting.spec)} of the spec, and this Muster knows none after "
+            f"{spec.version()}. Upgrade Muster, or mend `spec` in `hello`"
+        )
     # A misspelt part or extension would pass for one that the port lacks, and its cases would not apply.
     undeclared = [name for name in known_names() if not greeting.declares(name)]
     for name in unknown_names(greeting):

@@ -66,9 +66,11 @@ class Cause(msgspec.Struct, kw_only=True):
 class Run(msgspec.Struct, kw_only=True):
     """`verdicts` are by profile, and hold only for the cases selected unless the run is `whole`. `causes` are ranked,
     the worst first. Each of the `problems` fails the run, and each of the `obstacles` kept it from doing its job.
+    `spec` is the version that the port was judged by.
     """
 
     format: Literal[1] = 1
+    spec: str | None = None
     adapter: Greeting
     command: list[str]
     strict: bool

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from threading import Event
 
+from muster.core import spec
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.catalogue.capabilities import obstacles
 from muster_conformance.catalogue.cases import Case, is_selected
@@ -105,6 +106,7 @@ def run_cases(
     greeting = judges[0].greeting
     asked = [results[case.id] for case in cases if selection.asks_for(case.profile, greeting.profiles)]
     return Run(
+        spec=spec.version(),
         adapter=greeting,
         command=launcher.command,
         strict=strict,

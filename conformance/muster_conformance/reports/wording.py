@@ -66,6 +66,10 @@ def notes(run: Run) -> list[str]:
 
 def remarks(run: Run) -> Iterator[str]:
     """What a reader has to know so as not to take a verdict, or the exit status, for more than it is."""
+    if run.spec:
+        claims_another = run.adapter.spec not in (None, run.spec)
+        claim = f", though the port claims {visible(str(run.adapter.spec))}" if claims_another else ""
+        yield f"The verdicts are by version {run.spec} of the spec{claim}."
     if not run.whole:
         yield "The verdicts hold for the selected cases only."
     for name in unknown_names(run.adapter) if not run.obstacles else ():

@@ -13,6 +13,10 @@ def shipped_folder(package: Path, name: str) -> Path:
 FOLDER = shipped_folder(Path(__file__).parents[1], "spec")
 
 
+def version() -> str:
+    return (FOLDER / "VERSION").read_text("ascii").strip()
+
+
 def grammar_file(name: str) -> str:
     return (FOLDER / "grammar" / name).read_text("utf-8")
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from muster.core import spec
 from muster.core.refusal import Refusal
 from muster.runtime.background import start_task
 from muster_conformance.adapters import protocol
@@ -78,6 +79,7 @@ suite = Suite()
 def _hello(_: Hello) -> Greeting:
     return Greeting(
         protocol=protocol.VERSION,
+        spec=spec.version(),
         name="muster reference",
         pid=os.getpid(),
         profiles=list(DECLARED),

@@ -20,7 +20,7 @@ def opening(brief: str, report_to: str | None) -> str:
 
 
 def report_name(row: Row, title: str) -> str:
-    """Names the report after the wid, which no other worker has, and the attempt (ENG-23) (ENG-66)."""
+    """Names the report after the wid, which no other worker has, and the attempt (ENG-23, ENG-66)."""
     return file_name(f"{row.wid}-", title, f"-a{parse_count(row.get('retries')) or 0}.md")
 
 
