@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from muster.core import spec
 from muster_conformance.catalogue.cases import load_cases
 from muster_conformance.judging.known_failures import excuse, listed_cases, read_known_failures, write_known_failures
 from muster_conformance.judging.results import WOULD_HANG, Result, Run
@@ -277,3 +278,17 @@ def test_pytest_does_not_say_conforms_of_a_run_that_it_cut_short(tmp_path):
 def test_each_keyword_has_to_select_a_planted_fault(muster):
     refused = muster("mutants", "-k", "REG-18", "-k", "REG-999")
     assert (refused.returncode, "-k REG-999" in refused.stderr) == (2, True)
+
+
+def test_every_report_names_the_version_of_the_spec(check, tmp_path):
+    assert check("-k", "REG-19") == (0, {"registry": "conforms"})
+    reports = [check.finished.stdout, *((tmp_path / name).read_text() for name in ("run.md", "run.html"))]
+    assert all(f"version {spec.version()} of the spec." in report for report in reports)
+    assert json.loads((tmp_path / "run.json").read_text())["spec"] == spec.version()
+
+
+@pytest.mark.parametrize("claimed", ["1.999", "2.0", "one"])
+def test_a_claim_to_an_unknown_version_is_not_judged(muster, claimed):
+    finished = muster("check", "-k", "REG-19", *altered(f"hello['spec'] = {claimed!r}"))
+    assert (finished.returncode, "conforms" in finished.stdout) == (2, False)
+    assert "Upgrade Muster" in finished.stderr
