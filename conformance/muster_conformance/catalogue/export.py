@@ -11,7 +11,9 @@ import msgspec
 from muster.core import spec
 from muster_conformance.adapters import protocol
 from muster_conformance.catalogue.cases import FORMAT, Case, Fixture, write_fixture
+from muster_conformance.catalogue.portable import portable
 from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.catalogue.vectors.derive import derive
 from muster_conformance.errors import SuiteError
 from muster_conformance.scenes.conversation import signature
 from muster_conformance.scenes.variables import CONSTANTS
@@ -19,21 +21,22 @@ from muster_conformance.scenes.variables import CONSTANTS
 _README = """\
 # Muster cases
 
-Exported by `muster fixtures export`, which replaces `cases/`, `spec/`, `manifest.json` and this file.
+Exported by `muster fixtures export`, which replaces `vectors.json`, `cases/`, `spec/`, `manifest.json` and this file.
 
-- `cases/` has a file for each profile. `spec/cases.md` defines their format. Here every table of examples is already
-  expanded and every request has all of its arguments, so a runner needs only the variables, patterns and steps.
-- `spec/` is the specification that these cases test. Each chapter ends with the requests of its profile.
-- `manifest.json` gives the versions, the values of the constant variables, each requirement's level, and for each
-  file the steps that it uses. Skip a case whose steps or `needs` your runner lacks.
+- `vectors.json` is the place to start: the registry's and the frames' cases, as single requests with the values that
+  each may give. `spec/vectors.md` says how to run them, which takes about 50 lines in any language.
+- `cases/` has a file of whole scenarios for each profile. `spec/cases.md` defines their format. Here every table of
+  examples is expanded and every request has all of its arguments, so a runner needs the variables, patterns and steps.
+- `spec/` is the specification that they test. Each chapter ends with the requests of its profile.
+- `manifest.json` gives the versions, the values of the constant variables, each requirement's level, and the steps that
+  each file of cases uses. Its `without_vectors` names every case that has no vector, and says why.
 
-To run a case, make an empty folder, write its `table` there as `registry.tsv`, and carry out its steps in order. A
-runner in the port's own test framework can call the port directly, and skip the few cases that `start` a process.
-Muster's repository has an example in Node: `conformance/ports/node/run-export.mjs`.
+No file has a lone surrogate, or a number that a JSON reader would change.
 """
 
 
-def export(cases: list[Case], folder: Path) -> None:
+def export(cases: list[Case], folder: Path) -> int:
+    """Gives the number of vectors."""
     manifest = folder / "manifest.json"
     if folder.exists() and any(folder.iterdir()):
         if not (manifest.exists() and b'"muster"' in manifest.read_bytes()):
@@ -43,23 +46,31 @@ def export(cases: list[Case], folder: Path) -> None:
     (folder / "cases").mkdir(parents=True, exist_ok=True)
     shutil.copytree(spec.FOLDER, folder / "spec")
 
+    cases = [msgspec.structs.replace(case, steps=list(map(_with_every_argument, case.steps))) for case in cases]
     files = {}
     for profile in dict.fromkeys(case.profile for case in cases):
         chosen = [case for case in cases if case.profile == profile]
-        whole = [msgspec.structs.replace(case, steps=list(map(_with_every_argument, case.steps))) for case in chosen]
-        write_fixture(folder / f"cases/{profile}.json", Fixture(format=1, cases=whole))
+        spelt = [
+            msgspec.structs.replace(case, steps=portable(case.steps), table=portable(case.table)) for case in chosen
+        ]
+        write_fixture(folder / f"cases/{profile}.json", Fixture(format=1, cases=spelt))
         steps = sorted({step.do for case in chosen for step in case.program})
         files[f"cases/{profile}.json"] = {"cases": len(chosen), "steps": steps}
+    vectors, without_vectors = derive(cases)
+    (folder / "vectors.json").write_bytes(b"[\n" + b",\n".join(map(msgspec.json.encode, vectors)) + b"\n]\n")
     described = {
         "muster": version("muster-spec"),
         "format": FORMAT,
         "protocol": protocol.VERSION,
         "variables": CONSTANTS,
         "files": files,
+        "vectors": len(vectors),
+        "without_vectors": without_vectors,
         "levels": {name: requirement.level for name, requirement in requirements().items()},
     }
     manifest.write_text(json.dumps(described, indent=1) + "\n")
     (folder / "README.md").write_text(_README)
+    return len(vectors)
 
 
 def _with_every_argument(step: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,10 @@ def portable(value: Any) -> Any:
     return f"${{={json.dumps(value)}}}" if _is_changed_by_a_reader(value) else value
 
 
+def is_portable(value: Any) -> bool:
+    return bool(portable(value) == value)
+
+
 def _is_changed_by_a_reader(value: Any) -> bool:
     """A reader that has only doubles rounds a large integer, and takes `1.0` for `1`."""
     if isinstance(value, float):

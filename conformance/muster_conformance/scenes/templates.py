@@ -1,11 +1,14 @@
 """Fills in the `${…}` placeholders of a case."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 _BYTE = re.compile(r"0x([89A-F][0-9A-F])")
+_SURROGATE = re.compile(r"U\+(D[89A-F][0-9A-F]{2})")
+_NUMBER = re.compile(r"\$\{=(-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)\}")
 _REPEAT = re.compile(r"(.+)\*([0-9]{1,8})", re.DOTALL)
 
 
@@ -19,6 +22,8 @@ def fill(value: Any, variables: Mapping[str, Any], *, final: bool = True) -> Any
             return value
         if value[0] == "$" and value[-1] == "}" and value[2:-1] in variables:
             return variables[value[2:-1]]
+        if number := _NUMBER.fullmatch(value):
+            return json.loads(number[1])
         return _PLACEHOLDER.sub(lambda found: _text(found, variables, final), value)
     if isinstance(value, dict):
         return {fill(key, variables, final=final): fill(item, variables, final=final) for key, item in value.items()}
@@ -35,6 +40,8 @@ def _text(found: re.Match[str], variables: Mapping[str, Any], final: bool) -> st
         return found[0]
     if byte := _BYTE.fullmatch(name):
         return chr(0xDC00 + int(byte[1], 16))  # which surrogateescape encodes as that byte
+    if surrogate := _SURROGATE.fullmatch(name):
+        return chr(int(surrogate[1], 16))
     if repeat := _REPEAT.fullmatch(name):
         return repeat[1] * int(repeat[2])
     if name == "$":

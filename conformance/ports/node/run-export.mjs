@@ -1,218 +1,111 @@
-// Runs the registry cases of `muster fixtures export` on the adapter beside this file, with no Python.
-// It shares no code with the port, so that it can judge it. spec/cases.md defines the format.
+// Runs the vectors of `muster fixtures export` on an adapter, with no Python. spec/vectors.md defines them.
+// It shares no code with the port, so that it can judge it.
+//
+//   node run-export.mjs EXPORT_FOLDER [ADAPTER...]
 import { isUtf8 } from "node:buffer";
 import { spawn } from "node:child_process";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { isDeepStrictEqual } from "node:util";
 
-const ADAPTER = fileURLToPath(new URL("adapter.mjs", import.meta.url));
-const REPLY_LIMIT_MS = 10_000;
-
-// In text, a byte that is not UTF-8 is held as the lone surrogate U+DC00 plus that byte.
-const rawByte = (byte) => String.fromCharCode(0xdc00 + byte);
-
-function encode(text) {
-  const parts = text.split(/([\udc80-\udcff])/u);
-  return Buffer.concat(parts.map((part, i) => Buffer.from(i % 2 ? [part.charCodeAt(0) - 0xdc00] : part)));
+const REPLY_LIMIT_MS = 20_000;
+const [folder = "", ...given] = process.argv.slice(2);
+const command = given.length ? given : [process.execPath, fileURLToPath(new URL("adapter.mjs", import.meta.url))];
+if (!fs.existsSync(join(folder, "vectors.json"))) {
+  console.error("usage: node run-export.mjs EXPORT_FOLDER [ADAPTER...], where the folder holds vectors.json");
+  process.exit(2);
 }
 
-function decode(bytes) {
-  let text = "";
-  for (let at = 0; at < bytes.length; ) {
-    const size = [1, 2, 3, 4].find((length) => isUtf8(bytes.subarray(at, at + length)));
-    text += size ? bytes.toString("utf8", at, at + size) : rawByte(bytes[at]);
-    at += size ?? 1;
+let child, replies;
+let lastId = 0;
+
+/** The reply to one request, whose `args` are JSON text. An adapter that has ended or hung is replaced. */
+async function ask(op, args) {
+  if (!child) {
+    child = spawn(command[0], command.slice(1), { stdio: ["pipe", "pipe", "inherit"] });
+    child.stdin.on("error", () => {}); // A dead adapter shows as a missing reply.
+    replies = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+    if (op !== "hello") await ask("hello", '{"protocol":1}');
   }
-  return text;
+  const timer = setTimeout(() => child.kill("SIGKILL"), REPLY_LIMIT_MS);
+  child.stdin.write(`{"id":${++lastId},"op":"${op}","args":${args}}\n`);
+  const { value: line, done } = await replies.next();
+  clearTimeout(timer);
+  if (done) child = undefined;
+  return done ? { error: "the adapter ended or hung" } : JSON.parse(line);
 }
 
-const readText = (path) => (fs.existsSync(path) ? decode(fs.readFileSync(path)) : null);
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+const map = () => Object.create(null);
+const addOne = (counts, key) => (counts[key] = (counts[key] ?? 0) + 1);
 
-function expand(value, variables) {
-  const lookUp = (name) => {
-    if (Object.hasOwn(variables, name)) return variables[name];
-    if (name === "$") return "$";
-    if (/^0x[0-9a-f]{2}$/i.test(name)) return rawByte(Number(name));
-    const [, text, times] = /^(.*)\*(\d+)$/s.exec(name) ?? [];
-    if (!times) throw new Error(`unknown variable ${name}`);
-    return text.repeat(Number(times));
-  };
-  if (Array.isArray(value)) return value.map((item) => expand(item, variables));
-  if (isObject(value)) return Object.fromEntries(expand(Object.entries(value), variables));
-  if (typeof value !== "string") return value;
-  const whole = /^\$\{([^}]*)\}$/.exec(value);
-  return whole ? lookUp(whole[1]) : value.replace(/\$\{([^}]*)\}/g, (_, name) => lookUp(name));
-}
-
-/** Whether each pattern can have an item of its own. */
-function fitsDistinct(patterns, items) {
-  if (patterns.length === 0) return true;
-  return items.some((item, i) => fits(patterns[0], item) && fitsDistinct(patterns.slice(1), items.toSpliced(i, 1)));
-}
-
-const OPERATORS = {
-  $any: (patterns, value) => patterns.some((pattern) => fits(pattern, value)),
-  $all: (patterns, value) => patterns.every((pattern) => fits(pattern, value)),
-  $not: (pattern, value) => !fits(pattern, value),
-  $exactly: (fields, value) =>
-    fits(fields, value) && Object.keys(value).every((key) => value[key] === null || Object.hasOwn(fields, key)),
-  $regex: (source, value) => typeof value === "string" && new RegExp(`^(?:${source})$`, "su").test(value),
-  $between: ([low, high], value) => typeof value === "number" && low <= value && value <= high,
-  $contains: (patterns, value) =>
-    typeof value === "string"
-      ? patterns.every((text) => value.includes(text))
-      : Array.isArray(value) && fitsDistinct(patterns, value),
-  $unordered: (patterns, value) =>
-    Array.isArray(value) && value.length === patterns.length && fitsDistinct(patterns, value),
-  $each: (pattern, value) => Array.isArray(value) && value.every((item) => fits(pattern, item)),
-};
-
-function fits(pattern, value = null) {
-  if (Array.isArray(pattern)) {
-    return Array.isArray(value) && value.length === pattern.length && pattern.every((item, i) => fits(item, value[i]));
-  }
-  if (!isObject(pattern)) return pattern === value;
-  const operator = Object.keys(pattern).find((key) => Object.hasOwn(OPERATORS, key));
-  if (operator) return OPERATORS[operator](pattern[operator], value);
-  const field = (key) => (Object.hasOwn(value, key) ? value[key] : null);
-  return isObject(value) && Object.keys(pattern).every((key) => fits(pattern[key], field(key)));
-}
-
-function check(what, pattern, value = null) {
-  const show = (shown) => JSON.stringify(shown).slice(0, 300);
-  if (!fits(pattern, value)) throw new Error(`${what}: expected ${show(pattern)}, got ${show(value)}`);
-}
-
-/** What the step `registry.table` sees of a line, or null if that is no row (REG-6). */
-function viewRow(line) {
-  const columns = line.replace(/\r$/, "").split("\t");
-  const [wid, started_at, word = ""] = columns.slice(0, 3).map((column) => column.replace(/^ +| +$/g, ""));
-  const status = /^(?:(?:PROVISIONING|RUNNING|DONE|STOPPED)$|FAILED)/i.exec(word)?.[0].toUpperCase();
-  if (!wid || !started_at || !status || !line.isWellFormed()) return null;
-  const extra = columns.slice(3).join("\t");
-  const words = extra.match(/[^ \t]+/g) ?? [];
-  const [tokens, occurrences] = [Object.create(null), Object.create(null)];
-  for (const [, spelling, value] of words.map((text) => /^([^=]+)=(.*)$/s.exec(text)).filter(Boolean)) {
-    const key = spelling === "workspace" ? "ws" : spelling;
-    if (!occurrences[key] && value) tokens[key] = value;
-    occurrences[key] = (occurrences[key] ?? 0) + 1;
-  }
-  return { wid, started_at, status, extra, words, tokens, occurrences };
-}
-
-class Adapter {
-  #lastId = 0;
-
-  constructor(env = {}) {
-    const options = { env: { ...process.env, ...env }, stdio: ["pipe", "pipe", "inherit"] };
-    this.child = spawn(process.execPath, [ADAPTER], options);
-    this.child.stdin.on("error", () => {}); // A dead adapter shows as a missing reply.
-    this.replies = createInterface({ input: this.child.stdout })[Symbol.asyncIterator]();
-  }
-
-  async ask(op, args = {}) {
-    const timer = setTimeout(() => this.stop(), REPLY_LIMIT_MS);
-    this.child.stdin.write(`${JSON.stringify({ id: ++this.#lastId, op, args })}\n`);
-    const { value: line, done } = await this.replies.next();
-    clearTimeout(timer);
-    if (done) throw new Error(`${op}: the adapter ended or hung`);
-    return JSON.parse(line);
-  }
-
-  async greet() {
-    return (await this.ask("hello", { protocol: 1 })).result;
-  }
-
-  stop() {
-    this.child.kill("SIGKILL");
-  }
-}
-
-let adapter;
-
-function restartAdapter(env) {
-  adapter?.stop();
-  adapter = new Adapter(env);
-  return adapter.greet();
-}
-
-const STEPS = {
-  start: ({ env }) => restartAdapter(env),
-  file: ({ expect }, { path }) => check("file", expect, readText(path)),
-  unchanged: (_, { path, remembered }) => check("file", remembered.get(path) ?? null, readText(path)),
-  remember: (_, { path, remembered }) => remembered.set(path, readText(path)),
-  write({ files = {} }, { dir, remembered }) {
-    for (const [name, text] of Object.entries(files)) {
-      const path = resolve(dir, name);
-      fs.mkdirSync(dirname(path), { recursive: true });
-      fs.writeFileSync(path, encode(text));
-      remembered.set(path, readText(path));
-    }
-  },
-  "registry.table"({ rows = {}, lines: count = null, keeps = [] }, { path }) {
-    const lines = (readText(path) ?? "").replace(/^\ufeff/, "").split("\n");
-    const views = lines.map(viewRow);
-    for (const [wid, pattern] of Object.entries(rows)) check(wid, pattern, views.findLast((row) => row?.wid === wid));
-    if (count !== null) check("lines", count, lines.filter((line) => !/^[ \t]*\r?$/.test(line)).length);
-    check("kept lines", { $contains: keeps }, lines);
-  },
-};
-
-const hasStep = (step) =>
-  (Object.hasOwn(STEPS, step.do) || step.do.startsWith("registry.")) &&
-  !["save", "on", "begin", "killed", "adapters", "folders", "links"].some((field) => field in step);
-
-async function runCase({ table, steps }, constants) {
-  const dir = fs.mkdtempSync(join(tmpdir(), "muster-export-"));
-  const variables = { ...constants, dir, path: join(dir, "registry.tsv") };
-  const remembered = new Map();
-  const setUp = typeof table === "string" ? [{ do: "write", files: { "registry.tsv": table } }] : [];
+function framesIn(data) {
+  if (data.length === 0) return [];
+  const size = 4 + data.subarray(0, 4).reduce((length, byte) => length * 256 + byte, 0);
+  let message = null;
   try {
-    for (const step of expand([...setUp, ...steps], variables)) {
-      if (Object.hasOwn(STEPS, step.do)) {
-        await STEPS[step.do](step, { dir, remembered, path: resolve(dir, step.path ?? variables.path) });
-        continue;
-      }
-      const reply = await adapter.ask(step.do, step.args);
-      if (step.or_refused?.includes(reply.refused)) return;
-      check(step.do, step.refused ? { refused: { $any: step.refused } } : { result: step.expect ?? {} }, reply);
+    if (size <= data.length && isUtf8(data.subarray(4, size))) message = JSON.parse(data.toString("utf8", 4, size));
+  } catch {}
+  return [{ size, message }, ...framesIn(data.subarray(size))];
+}
+
+function describeTable(path) {
+  const lines = fs.existsSync(path) ? fs.readFileSync(path, "latin1").split("\n") : [];
+  const seen = { lines: lines.map(btoa), copies: map(), rows: map() };
+  for (const [number, line] of lines.entries()) {
+    addOne(seen.copies, btoa(line));
+    if (/[^ \t\r]/.test(line)) addOne(seen, "filled");
+    const bytes = Buffer.from(line.replace(/\r$/, ""), "latin1");
+    const [wid, started_at, status, ...extra] = bytes.toString().split("\t");
+    if (!isUtf8(bytes) || extra.length === 0) continue;
+    const row = { line: number, started_at, status, cr: line.endsWith("\r"), words: map(), keys: map(), tokens: map() };
+    for (const word of extra.join(" ").match(/[^ ]+/g) ?? []) {
+      const [, key = "", value] = /^(?:([^=]*)=)?(.*)$/s.exec(word);
+      addOne(row.words, word);
+      (row.tokens[key] ??= map())[addOne(row.keys, key)] = { value, after: { ...row.keys } };
     }
-  } finally {
-    fs.rmSync(dir, { recursive: true });
+    seen.rows[wid] = wid in seen.rows ? "repeated" : row;
   }
+  return seen;
 }
 
-function readExport(folder, name) {
-  if (folder && fs.existsSync(join(folder, name))) return JSON.parse(fs.readFileSync(join(folder, name), "utf8"));
-  console.error(`usage: node run-export.mjs EXPORT_FOLDER, which must hold ${name}`);
-  process.exit(1);
+function valueAt(seen, pointer) {
+  const keys = pointer.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return keys.slice(1).reduce((value, key) => (Object.hasOwn(value ?? {}, key) ? value[key] : null), seen) ?? null;
 }
 
-const { variables } = readExport(process.argv[2], "manifest.json");
-const { cases } = readExport(process.argv[2], "cases/registry.json");
-const { capabilities = [], extensions = [] } = await restartAdapter();
-const isDeclared = (need) => capabilities.includes(need) || extensions.includes(need);
+const holds = (seen, { at, is, values }) =>
+  values.some((value) => isDeepStrictEqual(value, valueAt(seen, at))) === (is === "one of");
+
+const { profiles, capabilities = [], extensions = [] } = (await ask("hello", '{"protocol":1}')).result;
+const declared = [...profiles, ...capabilities, ...extensions];
+const scratch = fs.mkdtempSync(join(tmpdir(), "muster-export-"));
+const path = join(scratch, "registry.tsv");
 let [passed, failed, skipped] = [0, 0, 0];
-for (const testCase of cases) {
-  if (!testCase.steps.every(hasStep) || !(testCase.needs ?? []).every(isDeclared)) {
+for (const { id, level, requirements, needs, table, op, args, accept } of JSON.parse(
+  fs.readFileSync(join(folder, "vectors.json"), "utf8"),
+)) {
+  if (!needs.every((need) => declared.includes(need))) {
     skipped++;
     continue;
   }
-  try {
-    await runCase(testCase, variables);
-    passed++;
-    // The next case must not inherit this one's environment.
-    if (testCase.steps.some((step) => step.do === "start")) await restartAdapter();
-  } catch (error) {
-    console.log(`FAILED ${testCase.id} (${testCase.requirements.join(", ")})\n  ${error.message}`);
+  if (table === null) fs.rmSync(path, { force: true });
+  else fs.writeFileSync(path, table, "base64");
+  const reply = await ask(op, JSON.stringify({ ...(typeof args === "string" ? JSON.parse(args) : args), path }));
+  const seen = { ...reply, frames: framesIn(Buffer.from(reply.result?.data ?? "", "base64")), ...describeTable(path) };
+  const broken = accept.map((checks) => checks.find((check) => !holds(seen, check)));
+  if (broken.every(Boolean)) {
+    const [{ at, is, values }, show] = [broken[0], (value) => JSON.stringify(value).slice(0, 200)];
+    const difference = reply.error ?? `${at} is ${show(valueAt(seen, at))}, and has to be ${is} ${show(values)}`;
+    console.log(`FAILED ${id} (${level}: ${requirements.join(", ")})\n  ${difference}`);
     failed++;
-    await restartAdapter();
+  } else {
+    passed++;
   }
 }
-adapter.stop();
+child?.stdin.end();
+fs.rmSync(scratch, { recursive: true });
 console.log(`${passed} passed, ${failed} failed, ${skipped} skipped`);
 process.exitCode = failed > 0 || passed === 0 ? 1 : 0;

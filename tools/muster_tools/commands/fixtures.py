@@ -67,9 +67,9 @@ def record(table: Path, fixture: Path) -> None:
 @options.profile
 @click.argument("folder", type=options.OutputFolder())
 def export_cases(only: tuple[str, ...], folder: Path) -> None:
-    """Write the cases and the spec into FOLDER, for a port to run without Python."""
-    export(cases := load_cases(only=only), folder)
-    click.echo(f"wrote {len(cases)} cases to {folder}")
+    """Write the cases, their flat vectors and the spec into FOLDER, for a port to run without Python."""
+    vectors = export(cases := load_cases(only=only), folder)
+    click.echo(f"wrote {len(cases)} cases and {vectors} vectors to {folder}")
 
 
 def _rerecorded(paths: Sequence[Path], planted: str | None = None) -> Iterator[tuple[Path, Fixture, Fixture]]:

@@ -9,6 +9,7 @@ import msgspec
 from muster_conformance import profiles
 from muster_conformance.adapters import protocol
 from muster_conformance.catalogue.cases import Fixture
+from muster_conformance.catalogue.vectors.checks import Vector
 from muster_conformance.judging.results import Run
 
 
@@ -19,6 +20,7 @@ def documents() -> Iterator[tuple[str, str]]:
         if messages := _messages(profile):
             yield f"{profile}.json", schema_document(f"The adapter's messages in the {profile} profile", messages)
     yield "fixture.json", schema_document("A file of cases", {"Fixture": Fixture}, root="Fixture")
+    yield "vectors.json", schema_document("A file of vectors", {"Vectors": list[Vector]}, root="Vectors")
     yield "run.json", schema_document("The results of a run", {"Run": Run}, root="Run")
 
 

@@ -3,10 +3,8 @@
 import json
 from collections.abc import Sequence
 
-import msgspec
-
 from muster_conformance.catalogue.cases import Case
-from muster_conformance.catalogue.portable import portable
+from muster_conformance.catalogue.portable import is_portable
 from muster_conformance.catalogue.requirements import is_advisory, requirements
 from muster_conformance.catalogue.vectors import frames, registry
 from muster_conformance.catalogue.vectors.checks import Draft, NoVector, Vector
@@ -47,9 +45,6 @@ def _drafts(case: Case) -> list[Draft]:
 def _vector(case: Case, draft: Draft, number: int) -> Vector:
     cited = case.requirements + draft.requirements
     extensions = [extension for name in cited if (extension := requirements()[name].extension)]
-    accept = draft.accept + draft.early_ends
-    if not _is_portable(msgspec.to_builtins(accept)):
-        raise NoVector("it expects a value that JSON readers disagree on")
     return Vector(
         id=f"{case.id}#{number}",
         requirements=cited,
@@ -57,10 +52,6 @@ def _vector(case: Case, draft: Draft, number: int) -> Vector:
         needs=list(dict.fromkeys([case.profile, *case.needs, *extensions, *draft.needs])),
         table=draft.table,
         op=draft.op,
-        args=draft.args if _is_portable(draft.args) else json.dumps(draft.args),
-        accept=accept,
+        args=draft.args if is_portable(draft.args) else json.dumps(draft.args),
+        accept=draft.accept + draft.early_ends,
     )
-
-
-def _is_portable(value: object) -> bool:
-    return bool(portable(value) == value)

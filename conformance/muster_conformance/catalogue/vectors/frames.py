@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from muster_conformance.catalogue.portable import is_portable
 from muster_conformance.catalogue.vectors.checks import (
     Draft,
     NoVector,
@@ -77,13 +78,27 @@ def _reading(step: Feed, at: str, wanted: list[Any]) -> Iterator[Outcomes]:
     else:
         yield fitting(step.error, error)
         yield one_of(count, step.delivers)
-        yield one_of(f"{at}/messages", *([wanted] if wanted else [[], None]))
+        yield _equal(f"{at}/messages", wanted) if wanted else one_of(f"{at}/messages", [], None)
+
+
+def _equal(at: str, value: Any) -> Outcomes:
+    """A port may give `1E3` back as `1000` or as `1000.0`, which some readers tell apart. Both are listed."""
+    if is_portable(value):
+        return one_of(at, value)
+    if isinstance(value, list):
+        items = (_equal(at + pointer(number), item) for number, item in enumerate(value))
+        return every([*items, one_of(at + pointer(len(value)), None)])
+    if isinstance(value, dict):
+        return every(_equal(at + pointer(key), item) for key, item in value.items())
+    if isinstance(value, float) and is_portable(int(value)):
+        return one_of(at, int(value), value)
+    raise NoVector("it expects a value that JSON readers disagree on")
 
 
 def _write(step: Write) -> Draft:
     message = _sample(step.text) if step.message is None else step.message
     size = len(compact(message).encode(errors="surrogatepass"))
-    written = [one_of("/frames/0/message", message), one_of("/frames/1", None)]
+    written = [one_of("/frames/1", None), *([] if step.refused else [_equal("/frames/0/message", message)])]
     if step.compact:  # whatever the order of its keys, only a compact body is this short
         written.append(one_of("/frames/0/size", 4 + size))
     args = {"message": message, "limit": None if step.slack is None else size + step.slack}

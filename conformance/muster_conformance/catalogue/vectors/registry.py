@@ -56,9 +56,11 @@ def _saved(op: str, args: dict[str, Any], data: bytes | None) -> bytes | None:
     table, writer = Table(data or b""), Process(args.get("pid", 0))
     match op:
         case "registry.add":
-            return edits.add_row(table, args["wid"], args["tokens"], writer, args["now"], Status(args["status"])).data
+            table = edits.add_row(table, args["wid"], args["tokens"], writer, args["now"], Status(args["status"]))
         case "registry.set":
-            return edits.set_tokens(table, args["wid"], args["tokens"], writer).data
+            table = edits.set_tokens(table, args["wid"], args["tokens"], writer)
         case "registry.move":
-            return edits.move_row(table, args["wid"], args["event"], writer, args["now"], args["reason"]).data
-    return data
+            table = edits.move_row(table, args["wid"], args["event"], writer, args["now"], args["reason"])
+        case _:
+            return data
+    return table.to_bytes()

@@ -102,8 +102,9 @@ def _of_row(pattern: dict[str, Any], at: str, old: list[list[str]], universe: Un
             case "started_at", _:
                 yield fitting(inner, f"{at}/started_at", universe)
             case "status", str():
-                spellings = (columns[2] for columns in old if columns[2].strip().upper().startswith(inner))
-                yield one_of(f"{at}/status", *dict.fromkeys([inner, *spellings]))
+                kept = [columns[2] for columns in old if columns[2].strip().upper().startswith(inner)]
+                padded = [columns[2].replace(columns[2].strip(), inner) for columns in old]
+                yield one_of(f"{at}/status", *dict.fromkeys([inner, *kept, *padded]))
             case "tokens", dict():
                 yield from (_of_token(key, value, at, universe) for key, value in inner.items())
             case "occurrences", dict():

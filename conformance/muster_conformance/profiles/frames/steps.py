@@ -71,14 +71,10 @@ class Feed(Step):
 
     def run(self, scene: Scene) -> None:
         pieces = msgspec.convert(scene.fill(self.stream), list[Piece])
-        pieces = [piece for piece in pieces for _ in range(piece.times)]
         sample = scene.part(_sample) if any(piece.needs_sample for piece in pieces) else None
-        frames = [piece.frame("W1", seq, sample) for seq, piece in enumerate(pieces)]
-        data = b"".join(frames)
-        cuts = self._cuts(frames)
-        link = self.side and {"worker_id": "W1", "side": self.side}
-        args = {"data": b64encode(data).decode(), "cuts": cuts, "end": self.end, "echo": not self.free}
-        readings = scene.port.request("frames.decode", {**args, "limit": self.limit, "link": link})["readings"]
+        frames = self.frames(pieces, sample)
+        args = self.arguments(frames)
+        cuts, readings = args["cuts"], scene.port.request("frames.decode", args)["readings"]
         scene.expect(len(cuts), len(readings), "the number of readings")
         wanted = [json.loads(frame[4:]) for frame in frames[: self.delivers]]
         for offsets, reading in zip(cuts, readings, strict=True):
@@ -86,7 +82,19 @@ class Feed(Step):
                 self._check(scene, reading, wanted)
             except Mismatch as mismatch:
                 stream = "\n".join([*map(show_frame, frames[:12]), *(["(end of stream)"] if self.end else [])])
-                raise Mismatch(f"fed {_how_cut(offsets, len(data))}, {mismatch}", {"stream": stream}) from None
+                raise Mismatch(
+                    f"fed {_how_cut(offsets, sum(map(len, frames)))}, {mismatch}", {"stream": stream}
+                ) from None
+
+    def frames(self, pieces: list[Piece], sample: Any) -> list[bytes]:
+        repeated = [piece for piece in pieces for _ in range(piece.times)]
+        return [piece.frame("W1", seq, sample) for seq, piece in enumerate(repeated)]
+
+    def arguments(self, frames: list[bytes]) -> dict[str, Any]:
+        """Those of `frames.decode`."""
+        data, cuts = b64encode(b"".join(frames)).decode(), self._cuts(frames)
+        link = self.side and {"worker_id": "W1", "side": self.side}
+        return {"data": data, "cuts": cuts, "end": self.end, "echo": not self.free, "limit": self.limit, "link": link}
 
     def _cuts(self, frames: list[bytes]) -> list[list[int]]:
         if self.cuts is None:
