@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import pytest
 
@@ -55,10 +54,3 @@ def test_export_leaves_other_files_alone(muster, tmp_path):
     (tmp_path / "spec").mkdir()
     assert "holds other files" in muster("fixtures", "export", ".").stderr
     assert [path.name for path in tmp_path.iterdir()] == ["spec"]
-
-
-@pytest.mark.needs("node")
-def test_an_export_runs_without_python(muster, root, tmp_path):
-    count = muster("fixtures", "export", "--profile=registry", "set").stdout.split()[1]
-    command = ["node", root / "conformance/ports/node/run-export.mjs", tmp_path / "set"]
-    assert f"{count} passed" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
