@@ -172,14 +172,15 @@ def test_a_report_whose_name_is_not_utf8_still_gets_its_receipt(run, dispatcher,
     assert (row(dispatcher).status, row(dispatcher).get("notify")) == ("DONE", None)
 
 
-def test_a_turn_that_outruns_its_spawn_is_still_judged(run, dispatcher, host):
+@pytest.mark.parametrize("wid", [None, "W1"])
+def test_a_turn_that_outruns_its_spawn_is_still_judged(run, dispatcher, host, wid):
     usual = host.prompt
 
     async def prompt(session, text):
         if session != "session-1":
             return await usual(session, text)
         (dispatcher.base.results / "W1-x.md").write_text("Done.")
-        dispatcher.wake()
+        dispatcher.wake(wid)
         return await dispatcher.patrol()  # so that the round which was asked for comes too early
 
     host.prompt = prompt

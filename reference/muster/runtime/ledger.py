@@ -45,8 +45,8 @@ class Ledger:
 
     async def load(self) -> Table:
         """Reads the table on the disk. Raises `OSError` if it cannot be read."""
-        self.unsaved.last_seen = await asyncio.to_thread(self._store.read)
-        return self.unsaved.last_seen
+        before = self.unsaved.last_seen
+        return self._note_seen(await asyncio.to_thread(self._store.read), before)
 
     async def read(self) -> Table:
         """Reads the table, or else takes the last one seen, and applies the unsaved changes to it (ENG-40)."""
@@ -107,9 +107,13 @@ class Ledger:
             table = self.unsaved.on_read(await asyncio.to_thread(self._store.read))
         except Exception as error:
             table = self.unsaved.on_read(error)
+        self._note_seen(table, before)
+        return table if write.is_empty else await asyncio.to_thread(write, table)
+
+    def _note_seen(self, table: Table, before: Table) -> Table:
         if self.unsaved.last_seen is before:  # or else a write has ended meanwhile, and knows better
             self.unsaved.last_seen = table
-        return table if write.is_empty else await asyncio.to_thread(write, table)
+        return table
 
 
 def _fail(commits: list[_Commit], error: Exception) -> None:

@@ -78,6 +78,10 @@ class ReadTable(Effect[Table]):
     """Gives the table as it is on the disk."""
 
 
+class RecallTable(Effect[Table]):
+    """Gives the table that the last reading or write left on the disk, without reading it again."""
+
+
 class Commit(Effect[list[Result]]):
     """Saves the revisions under the lock, after any that are still unsaved.
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 
 from muster.core.dispatcher import provisioning, receipts
 from muster.core.dispatcher.context import Context
-from muster.core.dispatcher.effects import Alert, Commit, Lengthy, Log, Now, Operation, T, Together
+from muster.core.dispatcher.effects import Alert, Commit, Lengthy, Log, Now, Operation, RecallTable, T, Together
 from muster.core.dispatcher.judgements import Evidence, RowJudgement, Survey
 from muster.core.dispatcher.sessions import state_of
 from muster.core.edits import after_event, is_terminal, with_tokens
@@ -50,7 +50,7 @@ def _round(context: Context) -> Operation[None]:
     changes = [each for each in survey.judgements if each.is_change and each.row.wid not in left_alone]
     if changes:
         yield Together([_apart(each.row, _change(context, each, survey)) for each in changes])
-        pending = receipts.pending_rows((yield from context.read_table()))
+        pending = receipts.pending_rows((yield from RecallTable()))
 
     # DSP-29, DSP-37: what is pending is done in own rows and those of dead owners.
     ours = [row for row in pending if context.owner(row) != "other" and row.wid not in survey.duplicates]

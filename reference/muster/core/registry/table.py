@@ -29,7 +29,7 @@ class Table:
 
     def pieces(self) -> list[bytes]:
         """Gives the bytes with no copying: any byte order mark, and then each page."""
-        return [self._bom, *(page.data for page in self._pages)]
+        return [self._bom] + [page.data for page in self._pages]
 
     def read_again(self, same: int, rest: bytes) -> "Table":
         """Gives the table of a file that has our first `same` pieces, which are not all of them, and then `rest`."""

@@ -98,10 +98,14 @@ class Dispatcher:
         """Returns after a round that began after the call."""
         await asyncio.shield(self._ask_for_round())
 
-    def wake(self) -> None:
-        """Starts a round, as a host does when a turn ends. A turn that outran its spawn is judged after that."""
-        self._woken_during |= self._memory.starting
-        self._ask_for_round()
+    def wake(self, wid: str | None = None) -> None:
+        """Starts a round, as a host does when a turn ends. A turn that outran its spawn is judged after that.
+
+        If the host says whose turn it was, no round is spent on a worker that cannot be judged yet.
+        """
+        self._woken_during |= self._memory.starting & {wid} if wid else self._memory.starting
+        if wid not in self._memory.starting:
+            self._ask_for_round()
 
     def _ask_for_round(self) -> asyncio.Task[None]:
         """Gives the next round, which is shared by all who ask before it begins."""

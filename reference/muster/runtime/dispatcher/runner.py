@@ -54,6 +54,8 @@ class Runner(NamedTuple):
                     return await getattr(self.host, call)(*arguments)
             case effects.ReadTable():
                 return await self.background.start(self.ledger.load())
+            case effects.RecallTable():
+                return self.ledger.unsaved.last_seen
             case effects.Commit(revisions, keep):
                 return await self.ledger.commit(*revisions, keep=keep)
             case effects.Pause(ms):

@@ -88,7 +88,7 @@ class ProcessTree:
 
 
 class Launcher:
-    """Starts trees through one helper process, which it keeps only while there is work for it.
+    """Starts trees through one helper process, which by default it keeps only while there is work for it.
 
     `grace_seconds` is the time between SIGTERM and SIGKILL wherever a keeper acts by itself. Every keeper holds the
     descriptors in `held` open for as long as its tree lives.
@@ -99,6 +99,7 @@ class Launcher:
         self._grace_seconds = grace_seconds
         self._requests: socket.socket | None = None
         self._live_trees = 0
+        self._stays_open = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
     def start(self, command: Command, on_exit: OnExit, on_gone: OnGone) -> ProcessTree:
@@ -127,11 +128,15 @@ class Launcher:
         def close_and_tell(error: str | None) -> None:
             outputs.close()
             self._live_trees -= 1
-            if not self._live_trees:
+            if not (self._live_trees or self._stays_open):
                 self._idle_timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self.close)
             on_gone(error)
 
         return ProcessTree(ours.detach(), on_exit, close_and_tell)
+
+    def keep_open(self) -> None:
+        """Keeps the helper until `close`, so that no tree after the first waits for an interpreter to start."""
+        self._stays_open = True
 
     def close(self) -> None:
         """Lets the helper exit once its keepers have. A later `start` gets a new one."""
