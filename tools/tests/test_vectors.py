@@ -18,8 +18,8 @@ from muster_conformance.catalogue.vectors.derive import PROFILES
 from muster_conformance.power import planting
 from muster_conformance.scenes.templates import fill
 
-# They show only in a process with another time zone, or whose memory is measured.
-NEED_A_PROCESS = "machine-zone", "bare-in-utc", "flat-memory"
+# These faults show only in a process with another time zone, or whose memory is measured.
+NEED_A_PROCESS = "registry/utc-read-as-local", "frames/reserves-memory"
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_correct_ports_pass_every_vector(exported, vectors, run_vectors):
 @pytest.mark.ports
 @pytest.mark.needs("node")
 def test_a_planted_fault_fails_the_vectors_of_its_requirement(vectors, run_vectors, tmp_path):
-    """It tries every 20th fault. With MUSTER_FAULT_STEP=1 it tries all, which takes minutes."""
+    """It tries every 20th fault. With MUSTER_FAULT_STEP=1 it tries all, which takes a minute."""
     missed = []
     for fault in planting.faults(PROFILES)[:: int(os.environ.get("MUSTER_FAULT_STEP", 20))]:
         own = [vector for vector in vectors if fault.requirement in vector["requirements"]]

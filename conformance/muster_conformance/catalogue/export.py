@@ -60,6 +60,7 @@ def export(cases: list[Case], folder: Path) -> int:
     (folder / "vectors.json").write_bytes(b"[\n" + b",\n".join(map(msgspec.json.encode, vectors)) + b"\n]\n")
     described = {
         "muster": version("muster-spec"),
+        "spec": spec.version(),
         "format": FORMAT,
         "protocol": protocol.VERSION,
         "variables": CONSTANTS,

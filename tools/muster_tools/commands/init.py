@@ -10,6 +10,7 @@ from typing import NamedTuple
 import click
 import jinja2
 
+from muster.core import spec
 from muster_conformance import profiles
 from muster_conformance.catalogue.cases import Case, load_cases
 from muster_conformance.errors import SuiteError
@@ -70,7 +71,10 @@ def command(language: str, folder: Path, named: tuple[str, ...]) -> None:
 
 
 def _files(language: str, chosen: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """A `.jinja` file is a template, and one with PROFILE in its name is written once for each profile."""
+    """A `.jinja` file is a template, and one with PROFILE in its name is written once for each profile.
+
+    Any other file is whole in its own language, and may only name the spec's version.
+    """
     starter, cases = _LANGUAGES[language], load_cases(only=chosen)
     described: list[Profile] = []
     for name in chosen if language in NOTATIONS else ():
@@ -85,7 +89,13 @@ def _files(language: str, chosen: Sequence[str]) -> Iterator[tuple[str, str]]:
         keep_trailing_newline=True,
     )
     templates.filters.update(comment=_comment, annotated=_annotated)
-    context = {"language": language, "starter": starter, "chosen": chosen, "profiles": described}
+    context = {
+        "language": language,
+        "starter": starter,
+        "chosen": chosen,
+        "profiles": described,
+        "spec": spec.version(),
+    }
     yield "README.md", templates.get_template("README.md.jinja").render(context)
     yield "known-failures.txt", _known_failures(cases, starter.example)
     for file in sorted((_STARTERS / language).rglob("*.*")):
@@ -96,7 +106,7 @@ def _files(language: str, chosen: Sequence[str]) -> Iterator[tuple[str, str]]:
                 target = name.removesuffix(".jinja").replace("PROFILE", profile.name)
                 yield target, template.render(context, profile=profile)
         elif "__pycache__" not in file.parts:  # pip compiles what it installs
-            yield name, file.read_text("utf-8")
+            yield name, file.read_text("utf-8").replace("{{ spec }}", spec.version())
 
 
 def _comment(text: str, prefix: str) -> str:

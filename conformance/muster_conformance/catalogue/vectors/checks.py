@@ -26,6 +26,7 @@ class Vector(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """One request on one `table`. It passes if every check holds in any one list of `accept`."""
 
     id: str
+    spec: str
     requirements: list[str]
     level: Literal["MUST", "SHOULD"]
     needs: list[str]

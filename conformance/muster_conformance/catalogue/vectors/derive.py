@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from muster.core import spec
 from muster_conformance.catalogue.cases import Case
 from muster_conformance.catalogue.portable import is_portable
 from muster_conformance.catalogue.requirements import is_advisory, requirements
@@ -47,6 +48,7 @@ def _vector(case: Case, draft: Draft, number: int) -> Vector:
     extensions = [extension for name in cited if (extension := requirements()[name].extension)]
     return Vector(
         id=f"{case.id}#{number}",
+        spec=spec.version(),
         requirements=cited,
         level="SHOULD" if is_advisory(cited) else "MUST",
         needs=list(dict.fromkeys([case.profile, *case.needs, *extensions, *draft.needs])),

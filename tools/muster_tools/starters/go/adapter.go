@@ -11,6 +11,7 @@ func hello(Args) (Object, error) {
 	return Object{
 		"protocol": 1,
 		"name":     "my port",
+		"spec":     "{{ spec }}",
 		"pid":      os.Getpid(),
 		"profiles": []string{"registry"},
 		// Cases that need anything else are skipped: "zones", "provisioning", "stop".

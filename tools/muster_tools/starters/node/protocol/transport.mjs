@@ -74,10 +74,10 @@ function withBase64(result) {
 
 /**
  * Answers requests until the input ends.
- * @param {string} name The port's name, for reports.
+ * @param {{ name: string, spec?: string }} port Its name, and the version of the spec that it claims.
  * @param {Record<string, any>} profiles The module that answers for each profile.
  */
-export async function serve(name, profiles) {
+export async function serve(port, profiles) {
   const modules = Object.values(profiles);
   const messages = new Map();
   for (const profile of Object.keys(profiles)) messages.set(profile, await import(`./${profile}.mjs`));
@@ -86,7 +86,7 @@ export async function serve(name, profiles) {
   function hello() {
     const declared = (/** @type {string} */ list) => [...new Set(modules.flatMap((module) => module[list] ?? []))];
     const [capabilities, extensions] = [declared("capabilities"), declared("extensions")];
-    return { protocol: 1, name, pid: process.pid, profiles: Object.keys(profiles), capabilities, extensions };
+    return { protocol: 1, ...port, pid: process.pid, profiles: Object.keys(profiles), capabilities, extensions };
   }
 
   async function settle() {
@@ -102,6 +102,7 @@ export async function serve(name, profiles) {
   async function reset() {
     current.hasEnded = true;
     current = new Case();
+    await nextTurn(); // so that the port has acted on its last answers, and what they began can be discarded
     for (const module of [...modules].reverse()) await module.reset?.();
   }
 
@@ -133,7 +134,6 @@ export async function serve(name, profiles) {
     if ("call" in message) current.answer(message);
     else void reply(message);
   }
-  await nextTurn();
   await reset();
   write("", () => process.exit());
 }

@@ -105,8 +105,8 @@ class _IdleSelector(selectors.DefaultSelector):
 
 
 class _Server:
-    def __init__(self, name: str, profiles: Mapping[str, str]) -> None:
-        self._name, self._wire, self._selector = name, _Wire(), _IdleSelector()
+    def __init__(self, profiles: Mapping[str, str], **port: str) -> None:
+        self._port, self._wire, self._selector = port, _Wire(), _IdleSelector()
         self.loop = asyncio.SelectorEventLoop(self._selector)
         asyncio.set_event_loop(self.loop)
         self._modules = {profile: import_module(module) for profile, module in profiles.items()}
@@ -163,7 +163,7 @@ class _Server:
             kind: sorted({name for module in self._modules.values() for name in getattr(module, kind.upper(), ())})
             for kind in ("capabilities", "extensions")
         }
-        return {"protocol": 1, "name": self._name, "pid": os.getpid(), "profiles": list(self._modules), **declared}
+        return {"protocol": 1, **self._port, "pid": os.getpid(), "profiles": list(self._modules), **declared}
 
     async def _settle(self) -> None:
         # Quiet twice in a row, since a thread may hand work to the loop just as it finishes.
@@ -208,8 +208,10 @@ def _with_nan(value: Any) -> Any:
     return math.nan if value == "$NaN" else value
 
 
-def serve(name: str, profiles: Mapping[str, str]) -> None:
-    """Answers requests until the input ends. `profiles` names the module that answers for each profile."""
-    server = _Server(name, profiles)
+def serve(profiles: Mapping[str, str], name: str, spec: str) -> None:
+    """Answers requests until the input ends. `profiles` names the module that answers for each profile, and `spec` is
+    the version of the spec that the port claims.
+    """
+    server = _Server(profiles, name=name, spec=spec)
     server.loop.run_until_complete(server.run())
     os._exit(0)  # a thread that the port has left behind must not keep the adapter alive

@@ -58,6 +58,7 @@ pub struct Profile {
 #[derive(Clone, Copy)]
 pub struct Port {
     pub name: &'static str,
+    pub spec: &'static str,
     pub profiles: &'static [Profile],
 }
 
@@ -106,6 +107,7 @@ impl Port {
             "hello" => Ok(json!({
                 "protocol": 1,
                 "name": self.name,
+                "spec": self.spec,
                 "pid": process::id(),
                 "profiles": self.profiles.iter().map(|each| each.name).collect::<Vec<_>>(),
                 "capabilities": self.profiles.iter().flat_map(|each| each.capabilities).collect::<Vec<_>>(),
