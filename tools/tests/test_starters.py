@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from muster.core import spec
 from muster_conformance import profiles
 from muster_conformance.adapters.protocol import operations_of
 from muster_conformance.scenes.conversation import signature
@@ -122,7 +123,8 @@ def test_every_stub_is_unwritten_and_the_transport_keeps_state(muster, tmp_path,
             return {"call": number, "op": "engine.turn", "args": {"session": "s", "text": "t"}}
 
         done = {"id": 1, "result": {}}
-        assert exchange(request("hello"))[0]["result"]["profiles"] == list(profiles.NAMES)
+        greeting = exchange(request("hello"))[0]["result"]
+        assert (greeting["profiles"], greeting["spec"]) == (list(profiles.NAMES), spec.version())
         assert exchange(request("engine.recv") | {"id": 2}, request("engine.open")) == [done]
         assert exchange(request("engine.purge"))[0]["refused"] == "ignored"
         assert "error" in exchange(request("engine.pending"))[0]
@@ -215,3 +217,19 @@ def test_a_port_that_conforms_still_does_behind_the_transport(muster, root, tmp_
         "check", "--strict", "--shard=1/5", *(f"--profile={name}" for name in chosen), "--", *COMMANDS[language]
     )
     assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+@pytest.mark.needs("node")
+def test_the_page_on_wrapping_works_as_it_is_written(root, shell):
+    """A block of JavaScript begins with its file's name. A second block for one file adds to it."""
+    script, written = "top=$PWD\n", set()
+    for language, block in re.findall(r"^```(js|sh)\n(.*?)^```", (root / "docs/wrapping.md").read_text(), re.M | re.S):
+        if language == "js":
+            name = block.split()[1]
+            block = f"cat {'>>' if name in written else '>'} \"$top/{name}\" <<'END'\n{block}END\n"
+            written.add(name)
+        script += block
+    finished = shell(script)
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
+    assert "`settle`" in finished.stdout
+    assert re.search(r"^crew: \d+ passed in .*^crew: .*xfailed", finished.stdout, re.M | re.S)
