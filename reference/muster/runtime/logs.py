@@ -38,9 +38,13 @@ class Log:
 
 
 def append_events(path: Path, now: int, *events: str) -> None:
-    """Appends a stamped line for each event, or raises `OSError`. A new file is private, as events quote replies."""
+    """Appends a stamped line for each event, or raises `OSError`."""
     stamp = format_stamp(now)
-    lines = "".join(f"{stamp} {one_line(event)}\n" for event in events).encode()
+    append_lines(path, "".join(f"{stamp} {one_line(event)}\n" for event in events).encode())
+
+
+def append_lines(path: Path, lines: bytes) -> None:
+    """Appends whole lines, or raises `OSError`. A new file is private, as events quote replies."""
     with FileIO(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         size = os.fstat(file.fileno()).st_size
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # an earlier write was cut short (DSP-52)

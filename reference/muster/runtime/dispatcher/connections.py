@@ -17,6 +17,10 @@ _GRACE_SECONDS = 0.5
 _RETRY_SECONDS = 0.05
 
 
+def connection_limit() -> int:
+    return min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8)
+
+
 class _Idle(NamedTuple):
     since: float
     timer: Timer
@@ -30,7 +34,7 @@ class Connections:
     """
 
     def __init__(self) -> None:
-        self._limit = min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8)
+        self._limit = connection_limit()
         self._clock = RunningClock()
         self._idle: dict[asyncio.Transport, _Idle] = {}  # oldest first
         self._serving = 0

@@ -21,19 +21,27 @@ from muster.runtime.dispatcher.dispatcher import Dispatcher
 Handler = Callable[[Any], Awaitable[m.Answer]]
 """Gets the arguments of its route's `takes`, checked. It gives an answer, or raises `Refusal`."""
 
+RequestHandler = Callable[[Any, web.Request], Awaitable[m.Answer | web.StreamResponse]]
+"""Gets the request too, and so can tell who is asking, or stream its response."""
 
 _CONNECTIONS = web.AppKey("connections", Connections)
 
 
 def application(
-    dispatcher: Dispatcher, more: Mapping[api.Route, Handler] | None = None, *, open_without_token: bool = False
+    dispatcher: Dispatcher,
+    more: Mapping[api.Route, Handler] | None = None,
+    *,
+    open_without_token: bool = False,
+    with_request: Mapping[api.Route, RequestHandler] | None = None,
+    admits: Callable[[str], bool] = lambda _: False,
 ) -> web.Application:
     """Makes the routes of DSP-46. While no token is set they are closed, unless `open_without_token` is true.
 
-    `more` adds routes, or replaces them. They get the same prefix, guards and failures as the six.
+    `more` and `with_request` add routes, or replace them. They get the same prefix, guards and failures as the six.
+    `admits` tells whether a secret other than the one in the settings is good.
     """
     connections = Connections()
-    handlers: dict[api.Route, Handler] = {
+    plain: dict[api.Route, Handler] = {
         api.HEALTH: _health,
         api.SPAWN: dispatcher.spawn,
         api.USAGE: dispatcher.usage,
@@ -42,10 +50,13 @@ def application(
         api.PRESET: dispatcher.select_preset,
         **(more or {}),
     }
+    handlers = {route: _without_request(handler) for route, handler in plain.items()} | dict(with_request or {})
 
     # aiohttp's router is fixed at start-up, and routePrefix is not. So one handler does the routing.
-    async def serve(request: web.Request) -> web.Response:
+    async def serve(request: web.Request) -> web.StreamResponse:
         settings = dispatcher.settings
+        if admits(secret := request.headers.get(TOKEN_HEADER, "")):
+            settings = msgspec.structs.replace(settings, token=secret)
         prefix = settings.route_prefix.rstrip("/")
         routes = {route.method: route for route in handlers if prefix + route.path == request.path}
         if "GET" in routes:
@@ -59,7 +70,8 @@ def application(
                 raise Refusal(Code.BAD_METHOD, f"{request.path[:200]} takes {' or '.join(routes)}")
             given = await _body(request) if route.method == "POST" else dict(request.query)
             with nullcontext() if route.is_public else connections.serving(request.transport):
-                return _json(200, await handlers[route](m.read_arguments(given, route.takes)))
+                answer = await handlers[route](m.read_arguments(given, route.takes), request)
+            return _json(200, answer) if isinstance(answer, m.Answer) else answer
         except Refusal as refusal:
             response = _json(api.status_of(refusal.code), m.failure(refusal))
             if refusal.code == Code.BAD_METHOD:
@@ -98,6 +110,10 @@ async def listening(app: web.Application, port: int = 0, host: str = "127.0.0.1"
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+def _without_request(handler: Handler) -> RequestHandler:
+    return lambda arguments, _: handler(arguments)
 
 
 async def _health(_: m.Arguments) -> m.Answer:
