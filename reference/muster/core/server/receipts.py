@@ -8,7 +8,7 @@ from muster.core.registry.row import Row
 OPERATOR = "session-operator"
 """The recipient of a worker that names none. Its receipts go only to the log."""
 
-_OPENING = re.compile(r"WORKER_(\S+)_(?:DONE|FAILED) ")
+_OPENING = re.compile(r"WORKER_(\S+)_(DONE|FAILED) ")
 
 
 def receipt(row: Row, report: str, reply: str) -> str:
@@ -23,3 +23,8 @@ def wid_in(receipt: str) -> str | None:
     """Gives the wid of the worker that a receipt tells of, or None if the text is no receipt."""
     opening = _OPENING.match(receipt)
     return opening[1] if opening else None
+
+
+def status_in(receipt: str) -> str | None:
+    opening = _OPENING.match(receipt)
+    return opening[2] if opening else None

@@ -23,6 +23,17 @@ class TurnResult(msgspec.Struct, frozen=True):
     output: str = ""
 
 
+_OVERTIME = "the turn took over"
+
+
+def overtime(seconds: float) -> TurnResult:
+    return TurnResult("failed", f"{_OVERTIME} {seconds:g} s")
+
+
+def is_overtime(result: TurnResult) -> bool:
+    return result.kind == "failed" and (result.reason or "").startswith(_OVERTIME)
+
+
 class Excerpt:
     """Keeps the beginning and the end of a stream, `limit` bytes in all. `whole` names the file that has the rest."""
 

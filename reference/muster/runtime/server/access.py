@@ -1,9 +1,10 @@
-"""How an operator finds a running server, and proves the right to use it."""
+"""How an operator or a worker finds a running server, and proves the right to use it."""
 
+import fcntl
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,16 +12,19 @@ import msgspec
 
 from muster.core.registry.ownership import Process
 from muster.runtime import processes
-from muster.runtime.files import replace_file, temporary_beside, write_all
+from muster.runtime.files import is_flocked, replace_file, temporary_beside, write_all
 from muster.runtime.server import presence
 
 TOKEN_VARIABLE = "MUSTER_TOKEN"
+BASE_VARIABLE = "MUSTER_BASE"
 TOKEN_FILE = "token"
 
+_STARTING = "starting"
 
-def given_token() -> str | None:
+
+def given_token(environment: MutableMapping[str, str] = os.environ) -> str | None:
     """Takes the token out of the environment, since workers would inherit it."""
-    text = os.environ.pop(TOKEN_VARIABLE, "")
+    text = environment.pop(TOKEN_VARIABLE, "")
     return _usable_token(text, TOKEN_VARIABLE) if text else None
 
 
@@ -31,6 +35,14 @@ def ensure_token(base: Path, token: str | None = None) -> str:
         os.fsync(draft.fileno())
         os.link(draft.name, base / TOKEN_FILE)
     return stored_token(base)
+
+
+def issue_token(session_folder: Path) -> str:
+    """Makes a worker's own token. It is in a file, since workers print their environments into logs and replies."""
+    token = f"{session_folder.name}.{secrets.token_urlsafe(32)}"
+    with open(session_folder / TOKEN_FILE, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(f"{token}\n")
+    return token
 
 
 def stored_token(base: Path) -> str:
@@ -76,6 +88,20 @@ def announced(base: Path, url: str) -> Iterator[Callable[[], None]]:
     finally:
         with suppress(OSError):  # the address of a dead server is never used
             file.unlink()
+
+
+@contextmanager
+def starting(base: Path) -> Iterator[None]:
+    """Shows that a server is on its way, so that a spawn which follows `muster serve &` in a script waits for it."""
+    (base / presence.SERVERS).mkdir(exist_ok=True)
+    with temporary_beside(str(base / presence.SERVERS / _STARTING), 0o644) as mark:
+        with suppress(OSError):  # the server's own lock says what is wrong
+            fcntl.flock(mark, fcntl.LOCK_EX)
+        yield
+
+
+def is_starting(base: Path) -> bool:
+    return any(is_flocked(str(mark)) for mark in base.glob(f"{presence.SERVERS}/{_STARTING}.*"))
 
 
 def live_servers(base: Path) -> dict[int, str]:

@@ -1,43 +1,32 @@
-"""A session host whose sessions are supervised processes.
-
-What it keeps true:
-
-- Each session that gets a brief gets a report, however its task ends.
-- Each text that it accepts for a session becomes a turn, or else its loss is told.
-- At most `cap` sessions are at work.
-"""
+"""A session host whose sessions are supervised processes. `turns.py` runs them."""
 
 import asyncio
+import hmac
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, RecipientGone, Session
-from muster.core.engine.receipts import REPLY_LIMIT
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
-from muster.core.registry.text import fold, well_formed
-from muster.core.server.receipts import OPERATOR, wid_in
-from muster.core.server.results import TurnResult
-from muster.runtime.background import Background
+from muster.core.server.receipts import OPERATOR, status_in, wid_in
 from muster.runtime.dispatcher.host import Created, Logs
-from muster.runtime.server.folder import ARCHIVED, SESSIONS
+from muster.runtime.server.access import issue_token
+from muster.runtime.server.feed import Feed
+from muster.runtime.server.folder import ARCHIVED
 from muster.runtime.server.presence import Presence
 from muster.runtime.server.receipts import log_receipt, read_receipts
+from muster.runtime.server.records import LOG, SESSIONS
 from muster.runtime.server.reports import Reports
-from muster.runtime.server.session import LOG, ProcessSession, Program
+from muster.runtime.server.session import ProcessSession, Program, wake
+from muster.runtime.server.turns import CANCELLED, ORPHANED, SHUT_DOWN, Turns
 from muster.runtime.supervisor import Supervisor, Timing
-
-CANCELLED = TurnResult("cancelled", "the turn was cancelled")
-DELETED = TurnResult("cancelled", "deleted")
-SHUT_DOWN = TurnResult("cancelled", "the turn was cancelled, as the server was shut down")
 
 # How many finished sessions stay addressable. The table and the logs remember the rest.
 REMEMBERED = 500
-_MAIL_LIMIT = 100
 # A whole cap of workers may be starting at once, on a few cores.
 _TIMING = Timing(start_ms=60_000)
 
@@ -60,17 +49,18 @@ class ProcessHost:
         self.by_id: dict[str, ProcessSession] = {}  # in the order of their last turns
         self.by_wid: dict[str, ProcessSession] = {}
         self._base, self._root, self._archive = base, base / SESSIONS, base / ARCHIVED
-        self._program, self._presets, self._cap = program, presets, cap
-        self._reports, self._presence, self._row_of, self._alert = reports, presence, row_of, alert
+        self._program, self._presets = program, presets
+        self._reports, self._row_of = reports, row_of
+        self.news = asyncio.Event()
+        self.feed = Feed(base, alert, lambda: wake(self.news))
+        self.turns = Turns(
+            self.by_id, cap, reports=reports, presence=presence, feed=self.feed, news=self.news, alert=alert
+        )
         # Servers share a table, and are restarted, so each run has ids of its own.
         run = secrets.token_hex(4)
         self._new_ids = (f"session-{run}-{number}" for number in count())
         self._supervisor = Supervisor(_TIMING)
         self._supervisor.launcher.held = presence.descriptors
-        self._drivers = Background()
-        self._awaited: list[str] = []  # the wids that hold a place, and have no turn yet
-        self._queue: dict[str, ProcessSession] = {}  # those with a turn to take, and no place yet
-        self._is_closed = False
 
     # What a dispatcher needs
 
@@ -89,6 +79,8 @@ class ProcessHost:
         named = self.by_id[session]
         named.title, named.row = title, self._row_of(title.partition("·")[0])
         self.by_wid[named.wid] = named
+        if parent := self.by_id.get(named.row.get("parent") or ""):
+            named.ancestors = parent.wid, *parent.ancestors
 
     async def select_model(self, session: str, provider: str, model: str, effort: str) -> None:
         """Does nothing, since a session takes these from its row, which has them even if only one was chosen."""
@@ -97,10 +89,7 @@ class ProcessHost:
         """Takes the prompt after `rename` for the brief. Any other is a receipt, which is logged whoever it is for."""
         recipient = self.by_id.get(session)
         if recipient and recipient.row and recipient.runner is None and not recipient.is_archived:
-            recipient.begin(text, self._program, self._supervisor)
-            if self._is_closed:
-                recipient.stop = SHUT_DOWN
-            self._enqueue(recipient)
+            self._begin(recipient, text)
             return
         self._log_once(text)
         if session == OPERATOR:
@@ -109,7 +98,7 @@ class ProcessHost:
             raise RecipientGone("this server has no such session, so the receipt is only in receipts.log")
         if recipient.stop or not recipient.can_go_on:
             raise RecipientGone(f"{recipient.wid} has stopped, so the receipt is only in receipts.log")
-        self._post(recipient, text)
+        self.turns.post_receipt(recipient, text)
 
     async def sessions(self) -> list[Session]:
         unwritten = set(self._reports.unwritten())
@@ -140,7 +129,7 @@ class ProcessHost:
     async def cancel(self, session: str, wait_ms: int) -> bool:
         """The dispatcher cancels only a session that it is done with, so its process and its mail go too."""
         if cancelled := self.by_id.get(session):
-            stopping = self._drivers.start(self.stop(cancelled, CANCELLED))
+            stopping = self.turns.drivers.start(self.turns.stop(cancelled, CANCELLED))
             await asyncio.wait([stopping], timeout=wait_ms / 1000)
             return stopping.done()
         return True
@@ -160,70 +149,50 @@ class ProcessHost:
 
     # What an operator needs
 
-    def session(self, target: str) -> ProcessSession:
+    def session(self, target: str | None) -> ProcessSession | None:
         """Finds the session with this id, or of this wid."""
-        if session := self.by_id.get(target) or self.by_wid.get(target):
-            return session
-        raise Refusal(Code.NOT_FOUND, f"this server has no session for {target[:80]!r}")
+        return self.by_id.get(target or "") or self.by_wid.get(target or "")
+
+    def holder_of(self, token: str) -> ProcessSession | None:
+        """Finds the worker whose token this is. A token is good only while its worker has a turn or a process."""
+        session = self.by_id.get(token.partition(".")[0])
+        is_alive = session and session.token and (session.driver or session.has_process)
+        return (
+            session if session and is_alive and token.isascii() and hmac.compare_digest(token, session.token) else None
+        )
 
     def require_preset(self, preset: str) -> None:
         if preset not in self._presets:
             raise Refusal(Code.BAD_INPUT, f"there is no preset {preset[:80]!r}, only {', '.join(self._presets)}")
 
-    def send(self, session: ProcessSession, text: str) -> None:
-        """Queues one more turn, or refuses."""
-        if self._is_closed or (session.stop and session.driver):
-            raise Refusal(Code.BUSY, f"{session.wid} is being stopped")
-        if not session.can_go_on:
-            raise Refusal(Code.BUSY, f"{session.wid} takes no message: its process has ended, and its history with it")
-        if len(session.mail) >= _MAIL_LIMIT:
-            raise Refusal(Code.BUSY, f"{session.wid} has {_MAIL_LIMIT} unread messages, and takes no more for now")
-        with self.place_for(session.wid):
-            session.stop = None
-            self._post(session, text)
-
-    async def stop(self, session: ProcessSession, why: TurnResult) -> None:
-        """Drops the session's mail, and returns once its processes are gone and its task has a result."""
-        self._begin_to_stop(session, why)
-        if session.driver:
-            await asyncio.wait([session.driver])
-        if session.runner:
-            await session.runner.stopped()
-
-    @contextmanager
-    def place_for(self, wid: str) -> Iterator[None]:
-        """Holds one of the `cap` places while a worker is on its way to having a turn."""
-        if not self._has_place(wid, self._places_taken()):
-            raise Refusal(Code.BUSY, f"{self._cap} workers are at work, which is this server's cap; try again later")
-        self._awaited.append(wid)
-        try:
-            yield
-        finally:
-            self._awaited.remove(wid)
-            self._fill_places()
-
     def archived(self) -> set[str]:
         return _names_in(self._archive)
 
-    def log_of(self, session: str) -> Path | None:
-        return self._root / session / LOG if session in self.by_id or session in self._on_disk() else None
-
     async def close(self) -> None:
         """Ends every process, and returns when each task that this cuts short has its result."""
-        self._is_closed = True
+        self.turns.is_closed = True
         for session in self.by_id.values():
             if session.runner:
-                self._begin_to_stop(session, SHUT_DOWN)
-        await self._drivers.finished()
+                self.turns.begin_to_stop(session, SHUT_DOWN)
+        await self.turns.drivers.finished()
         await self._supervisor.close()
 
     def kill(self) -> None:
         for session in self.by_id.values():
             if session.runner:
-                self._begin_to_stop(session, SHUT_DOWN)
+                self.turns.begin_to_stop(session, SHUT_DOWN)
                 session.runner.kill()
 
-    # Mail
+    def _begin(self, session: ProcessSession, brief: str) -> None:
+        with suppress(OSError):  # it can still do its task, though it cannot delegate
+            session.token = issue_token(session.folder)
+        session.begin(brief, self._program, self._supervisor, self._base)
+        if self.turns.is_closed:
+            session.stop = SHUT_DOWN
+        elif session.parent and ((parent := self.by_wid.get(session.parent)) is None or parent.stop):
+            session.stop = ORPHANED
+        self.feed.tell("spawn", session.wid, session.title, by=session.parent)
+        self.turns.enqueue(session)
 
     def _log_once(self, receipt: str) -> None:
         """Logs a receipt once, though it may arrive twice (DSP-35). For a dead server's worker, only the log knows."""
@@ -231,83 +200,16 @@ class ProcessHost:
         worker = self.by_wid.get(wid)
         if not (worker.is_receipt_logged if worker else read_receipts(self._base, wid)):
             log_receipt(self._base, receipt)
+            self.feed.tell("verdict", wid, receipt, outcome=status_in(receipt))
         if worker:
             worker.is_receipt_logged = True
 
-    def _post(self, session: ProcessSession, text: str) -> None:
-        session.mail.append(text)
-        self._presence.note_mail(session.wid, has_mail=True)
-        self._enqueue(session)
-
-    def _drop_mail(self, session: ProcessSession, reason: str | None) -> None:
-        if session.mail:
-            self._alert(f"{session.wid}: {len(session.mail)} of its queued turns will not run: {reason}")
-            session.mail.clear()
-
-    def _begin_to_stop(self, session: ProcessSession, why: TurnResult) -> None:
-        session.stop = session.stop or why
-        self._drop_mail(session, why.reason)
-        if session.runner:
-            session.runner.stop(why)
-        if not session.driver:
-            self._presence.note_mail(session.wid, has_mail=False)
-
-    # Turns
-
-    def _enqueue(self, session: ProcessSession) -> None:
-        self._queue[session.id] = session
-        self._fill_places()
-
-    def _places_taken(self) -> set[str]:
-        return {*self._awaited, *(session.wid for session in self.by_id.values() if session.driver)}
-
-    def _has_place(self, wid: str, taken: set[str]) -> bool:
-        return wid in taken or len(taken) < self._cap
-
-    def _fill_places(self) -> None:
-        taken = self._places_taken()
-        for session in list(self._queue.values()):
-            if self._has_place(session.wid, taken):
-                taken.add(session.wid)
-                del self._queue[session.id]
-                session.driver = session.driver or self._drivers.start(self._drive(session))
-
-    async def _drive(self, session: ProcessSession) -> None:
-        """Runs the task if it is still to do, and then one turn for each piece of mail."""
-        try:
-            if session.row and session.brief is not None:
-                brief, session.brief = session.brief, None
-                result = await self._run_turn(session, brief)
-                session.reply = "" if result.reason else fold(well_formed(result.output[:4096]), REPLY_LIMIT + 1, " ")
-                await self._reports.hold(session.row, brief, result)
-            while session.mail and session.can_go_on:
-                if reason := (await self._run_turn(session, session.mail.popleft())).reason:
-                    self._alert(f"{session.wid}: the turn for a message did not complete: {reason}")
-        finally:
-            self._drop_mail(session, "its process has ended")
-            self._presence.note_mail(session.wid, has_mail=False)
-            session.driver = None
-            if self.by_id.pop(session.id, None):  # a session's age counts from its last turn, however long that took
-                self.by_id[session.id] = session
-            self._fill_places()
-
-    async def _run_turn(self, session: ProcessSession, text: str) -> TurnResult:
-        if not session.has_process:
-            self._make_room()
-        result = await session.run_turn(text)
-        if session.runner and (pids := session.runner.survivors):
-            self._alert(f"{session.wid}: these of its processes run as another user, and could not be ended: {pids}")
-        return result
-
-    def _make_room(self) -> None:
-        """Idle processes wait for messages only until their places are needed."""
-        alive = [session for session in self.by_id.values() if session.has_process]
-        idle = [session.runner for session in alive if session.runner and not (session.driver or session.mail)]
-        for runner in idle[: max(0, len(alive) + 1 - self._cap)]:
-            runner.stop(CANCELLED)
-
     def _forget_the_oldest(self) -> None:
-        finished = [each for each in self.by_id.values() if each.is_finished and not self._reports.is_held(each.wid)]
+        if len(self.by_id) <= REMEMBERED:
+            return
+        parents = self.turns.awaited_parents()
+        unneeded = (each for each in self.by_id.values() if each.wid not in parents)
+        finished = [each for each in unneeded if each.is_finished and not self._reports.is_held(each.wid)]
         for session in finished[: max(0, len(finished) - REMEMBERED)]:
             self._forget(session)
 

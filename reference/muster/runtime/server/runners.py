@@ -42,10 +42,6 @@ class _Runner:
         self._stop: TurnResult | None = None
 
 
-def _overtime(seconds: float) -> TurnResult:
-    return TurnResult("failed", f"the turn took over {seconds:g} s")
-
-
 class CommandRunner(_Runner):
     """Runs the command once for each turn. The turn's text is its stdin, and its stdout is the reply."""
 
@@ -85,7 +81,7 @@ class CommandRunner(_Runner):
         self._tree = tree = self._supervisor.launcher.start(command, lambda _: None, lambda _: is_gone.set())
         with ExitStack() as timers:
             if seconds := self._turn_seconds:
-                timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(_overtime(seconds)))
+                timer = self._supervisor.clock.call_later(seconds, lambda: self.stop(results.overtime(seconds)))
                 timers.callback(timer.cancel)
             await is_gone.wait()
         self._tree = None
@@ -163,7 +159,7 @@ class ProgramRunner(_Runner):
         clock, used = self._supervisor.clock, 0.0
         while await handle.until(State.RUNNING) == State.RUNNING:
             began = clock.time()
-            timer = clock.call_later(limit - used, lambda: self.stop(_overtime(limit)))
+            timer = clock.call_later(limit - used, lambda: self.stop(results.overtime(limit)))
             try:
                 await handle.until(State.WAITING_APPROVAL)
             finally:

@@ -6,15 +6,18 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from muster.core.dispatcher.settings import Settings, Watch
 from muster.core.registry.row import Row
+from muster.core.server.delegation import DEFAULT_MAX_DEPTH
 from muster.core.server.receipts import receipt
 from muster.runtime.dispatcher import Dispatcher, Wording
-from muster.runtime.dispatcher.http import application, listening
+from muster.runtime.dispatcher.http import listening
 from muster.runtime.server import access, folder, presence
-from muster.runtime.server.handlers import Handlers
 from muster.runtime.server.host import ProcessHost
 from muster.runtime.server.reports import Reports
+from muster.runtime.server.router import Router
 from muster.runtime.server.session import Program
 
 # A server counts as dead only when its workers are, so its rows need no grace. The timer is there to notice those.
@@ -22,6 +25,19 @@ _WATCH = Watch(enabled=True, interval_ms=2000, recover=True, grace_ms=0, max_ret
 _UPKEEP_SECONDS = 1
 # How long a server that is stopping tries to write its verdicts. With the reports on disk, the next one can do that.
 _LAST_ROUNDS_SECONDS = 8
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    """Says what a spawn may ask for, and what it gets if it does not ask. An empty default is none."""
+
+    presets: Sequence[str]
+    max_workers: int
+    max_depth: int = DEFAULT_MAX_DEPTH
+    default_provider: str = ""
+    default_model: str = ""
+    default_effort: str = ""
+    brief_roots: tuple[str, ...] | None = None
+    workspace_roots: tuple[str, ...] | None = None
 
 
 class Server:
@@ -32,12 +48,11 @@ class Server:
         base: Path,
         token: str | None,
         program: Program,
-        presets: Sequence[str],
-        cap: int,
+        policy: Policy,
         on_alert: Callable[[str], None],
     ) -> None:
         folder.prepare(base)
-        self._base = base
+        self._base, self._on_alert = base, on_alert
         self._has_token_file = token is None
         self._token = token or access.ensure_token(base)
         self._presence = presence.Presence(base)
@@ -45,8 +60,8 @@ class Server:
         self._host = ProcessHost(
             base,
             program,
-            presets,
-            cap,
+            policy.presets,
+            policy.max_workers,
             reports=self._reports,
             presence=self._presence,
             row_of=lambda wid: self._dispatcher.spawned[wid],
@@ -55,9 +70,11 @@ class Server:
         settings = Settings(
             worker_base=str(base),
             token=self._token,
-            default_provider="",
-            default_model="",
-            default_effort="",
+            default_provider=policy.default_provider,
+            default_model=policy.default_model,
+            default_effort=policy.default_effort,
+            brief_roots=policy.brief_roots,
+            workspace_roots=policy.workspace_roots,
             watch=_WATCH,
             delete_any_session=True,
         )
@@ -68,10 +85,10 @@ class Server:
             wording=Wording(prompt=lambda worker, _: worker.brief, receipt=self._receipt),
             me=self._presence.me,
             liveness=partial(presence.liveness, base),
-            on_alert=on_alert,
+            on_alert=self._pass_on_alert,
             table_mode=0o600,  # a row holds the first words of a brief
         )
-        self._handlers = Handlers(self._dispatcher, self._host, self._reports)
+        self._router = Router(self._dispatcher, self._host, self._reports, policy.max_depth)
         self._is_hurried = False
 
     @asynccontextmanager
@@ -81,7 +98,7 @@ class Server:
         self._presence.take_lock()
         async with dispatcher:
             try:
-                async with listening(application(dispatcher, self._handlers.by_route()), port) as port:
+                async with listening(self._router.application(), port) as port:
                     url = f"http://127.0.0.1:{port}{dispatcher.settings.route_prefix}"
                     await dispatcher.patrol()
                     with access.announced(self._base, url) as announce_again:
@@ -90,9 +107,11 @@ class Server:
                             yield url
                         finally:
                             upkeep.cancel()
+                            self._router.waits.close()
             finally:
                 await self._host.close()
                 await self._save_verdicts()
+                self._host.feed.flush()
         self._presence.release()
 
     def hurry(self) -> None:
@@ -113,7 +132,7 @@ class Server:
         ]
 
     async def _keep_up(self, announce_again: Callable[[], None]) -> None:
-        """Does what no event calls for: it mends the folder, retries reports, and tells of a dead server's mail."""
+        """Does what no event calls for: it mends the folder, retries writes, and tells of a dead server's mail."""
         last_trouble = ""
         while True:
             try:
@@ -126,6 +145,7 @@ class Server:
                 if str(trouble) != last_trouble:
                     self._alert(f"the server's folder is out of order: {trouble}")
                 last_trouble = str(trouble)
+            self._host.feed.flush()
             await self._reports.keep(self._dispatcher.spawned)
             await asyncio.sleep(_UPKEEP_SECONDS)
 
@@ -155,6 +175,10 @@ class Server:
 
     def _alert(self, event: str) -> None:
         self._dispatcher.alert(event)
+
+    def _pass_on_alert(self, event: str) -> None:
+        self._on_alert(event)
+        self._host.feed.tell("alert", None, event)
 
     def _receipt(self, row: Row, report: str) -> str:
         session = self._host.by_id.get(row.get("sess") or "")
