@@ -13,7 +13,7 @@ from muster.core import grammar, spec
 from muster_conformance import profiles
 from muster_conformance.catalogue.cases import FIXTURES, fixture_files
 from muster_conformance.catalogue.layout import laid_out
-from muster_tools.generate import blocks, schemas
+from muster_tools.generate import blocks, openapi, schemas
 
 _BLOCK = re.compile(r"(<!-- generated: (\w+) ?([\w-]*) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
@@ -24,7 +24,7 @@ def derived_files() -> Iterator[tuple[Path, str]]:
         yield chapter, _BLOCK.sub(lambda found: found[1] + blocks.KINDS[found[2]](found[3]), text)
     expressions = grammar.build_expressions(spec.grammar_file("registry.lark"))
     yield spec.FOLDER / "grammar/registry.json", json.dumps(msgspec.to_builtins(expressions), indent=2) + "\n"
-    for name, text in schemas.documents():
+    for name, text in *schemas.documents(), *openapi.documents():
         yield spec.FOLDER / "schema" / name, text
     for profile in profiles.NAMES:
         if documents := profiles.load(profile, "documents"):
