@@ -1,0 +1,109 @@
+"""Finds the rows that differ between two readings of a table.
+
+Bytes are compared, and only the lines that differ are parsed. So a look at a large table costs little more than
+reading it.
+"""
+
+from codecs import BOM_UTF8
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from muster.core.registry.lines import rows_in
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
+
+_BLOCK_BYTES = 1 << 16
+_SMALL_BYTES = 1 << 12  # up to here, comparing all lines is quicker than looking for those that are alike
+_LINES_IN_STEP = 500  # after so many unlike pairs, the two tables are no longer compared line by line
+
+
+class Change(NamedTuple):
+    """What became of one wid's row. `before` is None for a new row, and `after` for one that is gone.
+
+    `twins` counts the other rows that the wid has now.
+    """
+
+    wid: str
+    before: Row | None
+    after: Row | None
+    twins: int = 0
+
+
+class Readings:
+    """Follows a table from one reading to the next. `table` is the latest."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self.table = Table(data)
+
+    @cached_property
+    def rows_by_wid(self) -> Counter[str]:
+        """Counts the rows of each wid. The table is parsed for that only once, and each change then keeps it true."""
+        return Counter([row.wid for row in self.table.each_row()])
+
+    def advance(self, data: bytes) -> list[Change]:
+        """Takes the next reading, and lists what has changed. Order, padding and line ends are no change."""
+        if data == self.table.to_bytes():
+            return []
+        old_lines, new_lines = _unlike_lines(self.table.to_bytes(), data)
+        old, new = Counter(rows_in(b"\n".join(old_lines))), Counter(rows_in(b"\n".join(new_lines)))
+        by_wid: defaultdict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
+        for row in (old - new).elements():
+            by_wid[row.wid][0].append(row)
+        for row in (new - old).elements():
+            by_wid[row.wid][1].append(row)
+        changes = [change for wid, (gone, come) in by_wid.items() for change in self._changes(wid, gone, come)]
+        self.table = Table(data)
+        return changes
+
+    def _changes(self, wid: str, gone: list[Row], come: list[Row]) -> Iterator[Change]:
+        self.rows_by_wid[wid] = rows = self.rows_by_wid[wid] - len(gone) + len(come)
+        if not rows:
+            del self.rows_by_wid[wid]
+            yield Change(wid, gone[-1], None)
+            return
+        for index in range(max(len(gone), len(come))):
+            before = gone[index] if index < len(gone) else None
+            after = come[index] if index < len(come) else None
+            if before or index or rows > len(come):
+                yield Change(wid, before, after, rows - bool(after))
+            else:  # the first row of a new wid is no second one, whatever follows it
+                yield Change(wid, None, after)
+
+
+def _unlike_lines(old: bytes, new: bytes) -> tuple[list[bytes], list[bytes]]:
+    """Gives the lines that only the old table has, and those that only the new one has. Each list may have more."""
+    old, new = old.removeprefix(BOM_UTF8), new.removeprefix(BOM_UTF8)
+    old_lines: list[bytes] = []
+    new_lines: list[bytes] = []
+    at_old = at_new = 0
+    # Most writes change a line in its place, or add one at the end. So skip what is alike, and take a line of each.
+    while len(old) - at_old > _SMALL_BYTES and len(old_lines) < _LINES_IN_STEP:
+        alike = _whole_lines_alike(old, at_old, new, at_new)
+        at_old = _take_line(old, at_old + alike, old_lines)
+        at_new = _take_line(new, at_new + alike, new_lines)
+    old_rest, new_rest = Counter(old[at_old:].split(b"\n")), Counter(new[at_new:].split(b"\n"))
+    unlike = {line for line, _ in old_rest.items() ^ new_rest.items()}
+    old_lines += [line for line in old_rest if line in unlike for _ in range(old_rest[line])]
+    new_lines += [line for line in new_rest if line in unlike for _ in range(new_rest[line])]
+    return old_lines, new_lines
+
+
+def _whole_lines_alike(old: bytes, at_old: int, new: bytes, at_new: int) -> int:
+    """Counts the bytes of the whole lines that are the same in both tables, from these two places on."""
+    rest, alike, size = memoryview(old)[at_old:], 0, _BLOCK_BYTES
+    while size and alike < len(rest):
+        block = rest[alike : alike + size]
+        if new.startswith(block, at_new + alike):
+            alike += len(block)
+        else:
+            size //= 2
+    return max(0, old.rfind(b"\n", at_old, at_old + alike) + 1 - at_old)
+
+
+def _take_line(data: bytes, start: int, lines: list[bytes]) -> int:
+    """Adds the line that begins at `start` to `lines`, and returns where the next begins."""
+    end = data.find(b"\n", start) + 1 or len(data)
+    lines.append(data[start:end].removesuffix(b"\n"))
+    return end
