@@ -19,6 +19,10 @@ class Mismatch(CaseEnded):
     """The port did something that the case's requirements forbid."""
 
 
+class Breached(Mismatch):
+    """The port broke an invariant, which is the `requirement`, whatever the case was written to show."""
+
+
 class PortError(CaseEnded):
     """The port threw, or in some other way gave no answer that can be judged."""
 
@@ -29,6 +33,10 @@ class WrongShape(PortError):
 
 class AdapterBroke(PortError):
     """The adapter exited, or broke the protocol, and has to be replaced."""
+
+
+class AdapterExited(AdapterBroke):
+    """The adapter's process has ended, and the suite had not killed it."""
 
 
 class ProtocolError(AdapterBroke):

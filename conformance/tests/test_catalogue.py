@@ -35,7 +35,7 @@ def test_every_heading_with_an_id_is_read_as_one_requirement():
 
 def test_every_id_that_the_spec_or_the_docs_cite_exists(root):
     texts = [file.read_text() for folder in ("spec", "docs") for file in (root / folder).rglob("*") if file.is_file()]
-    cited = {found for text in texts for found in re.findall(r"\b(?:REG|LCK|ENG|DSP|FRM|SUP)-\d+", text)}
+    cited = {found for text in texts for found in re.findall(r"\b(?:REG|LCK|ENG|DSP|FRM|SUP|INV)-\d+", text)}
     assert cited == requirements().keys()
 
 

@@ -108,7 +108,7 @@ class Profile:
     def _stub(self, declared: protocol.Operation) -> Stub:
         result = None if declared.result is protocol.Nothing else self._shape(declared.result)
         cited = self._cited.get(declared.name) or [
-            id for id, each in requirements().items() if each.profile == self.name
+            id for id, each in requirements().items() if each.chapter == self.name
         ]
         return Stub(declared.name, self._shape(declared.args), result, _in_ranges(cited), declared.keeps_state)
 
@@ -142,7 +142,7 @@ class Profile:
     def _extensions(self) -> list[Declaration]:
         cited = defaultdict(list)
         for each in requirements().values():
-            if each.profile == self.name and each.extension:
+            if each.chapter == self.name and each.extension:
                 cited[each.extension].append(each.id)
         means = {name: f"keeps to {_in_ranges(ids)}" for name, ids in cited.items()}
         for profile, controls in capabilities_by_profile().items():
@@ -176,7 +176,7 @@ def _requirements_by_op(cases: Sequence[Case], profile: str) -> dict[str, list[s
     for case in cases:
         named = {name for step in case.steps for name in (step["do"], step.get("op"), *step.get("ops", ())) if name}
         for op in named.union(*(_SENT_BY_STEP.get(name, ()) for name in named)):
-            uses[op].update(name for name in case.requirements if requirements()[name].profile == profile)
+            uses[op].update(name for name in case.requirements if requirements()[name].chapter == profile)
     return {
         op: [name for name, count in counts.items() if 3 * count >= totals[name]] or list(counts)
         for op, counts in uses.items()

@@ -20,7 +20,7 @@ import msgspec
 
 from muster_conformance.adapters import integers
 from muster_conformance.adapters.protocol import VERSION, Call, Greeting, Reply
-from muster_conformance.errors import AdapterBroke, ProtocolError
+from muster_conformance.errors import AdapterBroke, AdapterExited, ProtocolError
 from muster_conformance.text import shorten, show_bytes, visible
 
 _MAX_LINE_BYTES = 64 << 20
@@ -120,7 +120,7 @@ class Adapter:
         if self._lines:
             return self._parse(self._lines.popleft())
         if self.is_running and self._output.fileno() not in self._readable:
-            raise AdapterBroke(f"the adapter {self._how_it_ended()}")
+            raise AdapterExited(f"the adapter {self._how_it_ended()}")
         return None
 
     def take_stderr(self) -> str:

@@ -38,8 +38,8 @@ class Causes(msgspec.Struct):
 @cache
 def causes() -> Causes:
     found = Causes([], {})
-    for profile in profiles.NAMES:
-        data = tomllib.loads((profiles.FOLDER / profile / "causes.toml").read_text("utf-8"))
+    for folder in *(profiles.FOLDER / profile for profile in profiles.NAMES), profiles.FOLDER:
+        data = tomllib.loads((folder / "causes.toml").read_text("utf-8"))
         found.beside_others += data.pop("beside_others")
         found.mistakes |= msgspec.convert(data, dict[str, Mistake])
     return found

@@ -18,7 +18,7 @@ class Requirement(NamedTuple):
     level: str
     title: str
     text: str
-    profile: str
+    chapter: str
 
     @property
     def extension(self) -> str | None:
@@ -58,7 +58,7 @@ def in_spec_order(names: Iterable[str]) -> list[str]:
 @cache
 def requirements() -> dict[str, Requirement]:
     found = {}
-    for profile in profiles.NAMES:
-        for name, level, title, text in _SECTION.findall((spec.FOLDER / f"{profile}.md").read_text("utf-8")):
-            found[name] = Requirement(name, level, title, without_markup(text).strip(), profile)
+    for chapter in *profiles.NAMES, "invariants":
+        for name, level, title, text in _SECTION.findall((spec.FOLDER / f"{chapter}.md").read_text("utf-8")):
+            found[name] = Requirement(name, level, title, without_markup(text).strip(), chapter)
     return found

@@ -10,9 +10,11 @@ from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.adapters.protocol import Greeting
 from muster_conformance.catalogue.capabilities import why_not_run, with_included
 from muster_conformance.catalogue.cases import Case
+from muster_conformance.catalogue.requirements import is_advisory
 from muster_conformance.errors import (
     AdapterBroke,
     Allowed,
+    Breached,
     CaseEnded,
     Mismatch,
     NotApplicable,
@@ -76,19 +78,17 @@ class Judge:
             self._adapter = self.launcher.greet(self.launcher.spawn())
         self._adapter.take_stderr()
         scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, self._lasting, recording)
+        scene.observer.is_strict = self._strict
         try:
-            if case.table is not None:
-                scene.folder.write(TABLE, case.table)
-            for scene.step, step in enumerate(case.program):
-                _run(step, scene)
-            scene.callbacks.confirm_premises()
+            _play(case, scene)
         except (Allowed, Skip):
             raise
         except CaseEnded as ended:
             if isinstance(ended, AdapterBroke):
                 for adapter in scene.port.adapters.values():
                     adapter.kill()
-            ended.step = scene.step
+            if not isinstance(ended, Breached):
+                ended.step = scene.step
             ended.details = scene.evidence() | ended.details
             raise
         except SuiteError as error:
@@ -102,7 +102,7 @@ class Judge:
         return Result(
             id=case.id,
             profile=case.profile,
-            requirements=case.requirements,
+            requirements=_blamed(case, ending),
             outcome=self._outcome(case, ending),
             applicable=not isinstance(ending, NotApplicable),
             about=visible(case.about),
@@ -121,6 +121,32 @@ class Judge:
             case Mismatch():
                 return "warned" if case.is_advisory and not self._strict else "failed"
         return "error"
+
+
+def _play(case: Case, scene: Scene) -> None:
+    """A case that fails by its own steps is blamed on its own requirements, which say more than an invariant does."""
+    try:
+        if case.table is not None:
+            scene.folder.write(TABLE, case.table)
+        for scene.step, step in enumerate(case.program):
+            _run(step, scene)
+            scene.observer.look()
+        scene.callbacks.confirm_premises()
+    except (Allowed, Skip):
+        scene.observer.check()
+        raise
+    except Mismatch as mismatch:
+        if not isinstance(mismatch, Breached) and (breached := scene.observer.first_breach()):
+            mismatch.details[f"it also breaks {breached.requirement}"] = visible(str(breached))
+        raise
+    scene.observer.check()
+
+
+def _blamed(case: Case, ending: CaseEnded | None) -> list[str]:
+    """A breach is the invariant's. But a port that lacks a SHOULD on which the case relies may have been misled."""
+    if not (isinstance(ending, Breached) and ending.requirement):
+        return case.requirements
+    return list(dict.fromkeys([ending.requirement, *(name for name in case.requirements if is_advisory([name]))]))
 
 
 def _run(step: Step, scene: Scene) -> None:

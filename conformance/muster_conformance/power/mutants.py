@@ -6,7 +6,7 @@ import msgspec
 
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.catalogue.cases import Case
-from muster_conformance.catalogue.requirements import is_advisory, requirements
+from muster_conformance.catalogue.requirements import is_advisory
 from muster_conformance.judging.diagnosis import diagnose
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import Result
@@ -44,8 +44,8 @@ def judge_fault(fault: Fault, cases: Sequence[Case], reference: Sequence[str], e
     results: list[Result] = []
     with planted(fault.edits, reference) as command, Launcher(command) as launcher:
         if every_case:
-            profile = requirements()[fault.requirement].profile
-            others = [case for case in cases if case.profile == profile and fault.requirement not in case.requirements]
+            of_profile = [case for case in cases if case.profile == fault.profile]
+            others = [case for case in of_profile if fault.requirement not in case.requirements]
             results = run_cases(own + others, launcher, strict).cases
             if any(_catches(result, fault) for result in results):
                 return results

@@ -54,6 +54,10 @@ class Fault(Change, kw_only=True):
     id: str
     requirement: str
 
+    @property
+    def profile(self) -> str:
+        return self.id.partition("/")[0]
+
 
 def faults(only: Sequence[str] = ()) -> list[Fault]:
     return msgspec.convert(_entries("faults.toml", "fault", only), list[Fault])

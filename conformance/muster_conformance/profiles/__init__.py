@@ -4,13 +4,14 @@
 |---|---|
 | `messages.py` | its requests and callbacks |
 | `steps.py` | the steps that only its cases use, and its usual answers to callbacks |
+| `witness.py` | what its requests and callbacks promise, for the invariants |
 | `fuzz.py` | its fuzz targets |
 | `documents.py` | further files for `spec/schema/`, from `documents()` |
 | `faults.toml` | its planted faults |
 | `variant.toml` | changes to the reference that the spec allows |
 
 Steps and targets that outgrow one file are a package, `steps/` or `fuzz/`. Any other module is something that the
-steps work with, such as the dispatcher's `host.py`.
+steps work with, such as the dispatcher's `host.py`. The `causes.toml` beside this file has the invariants' causes.
 """
 
 from collections.abc import Collection

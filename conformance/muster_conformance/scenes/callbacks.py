@@ -9,6 +9,7 @@ from muster_conformance.adapters.adapter import Adapter
 from muster_conformance.adapters.protocol import Call, Message, operation
 from muster_conformance.errors import AdapterBroke, ProtocolError, Skip
 from muster_conformance.scenes import patterns
+from muster_conformance.scenes.observer import Observer
 from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.text import show_value
 
@@ -48,13 +49,16 @@ class Held(msgspec.Struct):
 class Callbacks:
     """`intercept` sees each call first. If it keeps one, as a sweep may, it answers that or hands it to `dispatch`."""
 
-    def __init__(self, transcript: Transcript, respond: Respond, kill: Callable[[str], None]) -> None:
+    def __init__(
+        self, transcript: Transcript, observer: Observer, respond: Respond, kill: Callable[[str], None]
+    ) -> None:
         self.scripts: list[Script] = []
         self.calls: list[Call] = []
         self.held: list[Held] = []
         self.answered = 0
         self.intercept: Callable[[Held], bool] = lambda held: False
         self._transcript = transcript
+        self._observer = observer
         self._respond = respond
         self._kill = kill
         self._is_muted = False
@@ -78,6 +82,7 @@ class Callbacks:
             return
         self._transcript.received(name, call.op, call.args)
         _arguments(call)  # a malformed call is the adapter's fault, even if a script answers it
+        self._observer.called(adapter, call)
         if not self.intercept(held := Held(name, adapter, call)):
             self.dispatch(held)
 
@@ -103,6 +108,7 @@ class Callbacks:
             outcome = held.outcome or self._usual_outcome(held.call)
         self._transcript.sent(held.adapter_name, held.call.op, outcome)
         self.answered += 1
+        self._observer.answered(held.adapter, held.call, outcome, is_usual=result is None and "error" not in outcome)
         held.adapter.send({"call": held.call.call, **outcome})
 
     def _script_for(self, call: Call) -> Script | None:

@@ -9,15 +9,19 @@ from pathlib import Path
 
 from muster.core.registry.table import Table
 from muster_conformance.errors import SuiteError
+from muster_conformance.scenes.observer import Observer
 from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.scenes.variables import TABLE, Variables
 
 
 class CaseFolder:
-    def __init__(self, variables: Variables, transcript: Transcript, is_port_at_work: Callable[[], bool]) -> None:
+    def __init__(
+        self, variables: Variables, transcript: Transcript, observer: Observer, is_port_at_work: Callable[[], bool]
+    ) -> None:
         self.remembered: dict[str, bytes | None] = {}
         self._variables = variables
         self._transcript = transcript
+        self._observer = observer
         self._is_port_at_work = is_port_at_work
 
     def path(self, name: str) -> Path:
@@ -31,12 +35,15 @@ class CaseFolder:
         self.remembered[path] = data = self.content(template)
         # A port that is at work may read the file just now, and must not find it empty or half written.
         draft = f"{self._variables['dir']}.draft" if self._is_port_at_work() else path
-        with open(draft, "wb", buffering=0) as file:
-            file.write(data)
-        if draft != path:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            os.replace(draft, os.path.realpath(path))
+        with self._observer.editing():
+            with open(draft, "wb", buffering=0) as file:
+                file.write(data)
+            if draft != path:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(path, draft)
+                os.replace(draft, os.path.realpath(path))
+            if path == self._observer.file.lock:
+                self._observer.file.note_suites_lock()
         self._transcript.note(f"write {path}", data)
 
     def read(self, name: str) -> bytes | None:

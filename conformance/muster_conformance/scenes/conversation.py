@@ -13,20 +13,27 @@ from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.adapters.protocol import UNSUPPORTED, Call, Greeting, Operation, Reply, operation
 from muster_conformance.errors import AdapterHung, CaseEnded, Mismatch, PortError, Skip, SuiteError, WrongShape
 from muster_conformance.scenes.callbacks import Callbacks, Respond
+from muster_conformance.scenes.observer import Observer
 from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.scenes.variables import TABLE, Variables
+from muster_conformance.scenes.witness import Exchange
 from muster_conformance.text import shorten, show_lines, show_value, visible
 
 MAIN = "main"
 
 
 class Pending(msgspec.Struct):
-    """A request that has been sent. Its `reply` stays None if the suite kills the adapter first."""
+    """A request that has been sent. Its `reply` stays None if the suite kills the adapter first.
+
+    `misfit` says why a result does not fit its schema.
+    """
 
     adapter: Adapter
     op: Operation
     args: dict[str, Any]
+    seen: Exchange
     reply: Reply | None = None
+    misfit: str | None = None
 
 
 class Conversation:
@@ -42,6 +49,7 @@ class Conversation:
         greeting: Greeting,
         variables: Variables,
         transcript: Transcript,
+        observer: Observer,
         respond: Respond,
         while_waiting: Callable[[], None],
     ) -> None:
@@ -49,12 +57,13 @@ class Conversation:
         self.adapters = {MAIN: lent}
         self.begun: dict[str, Pending] = {}
         self.sent: list[Pending] = []
-        self.callbacks = Callbacks(transcript, respond, self.kill)
+        self.callbacks = Callbacks(transcript, observer, respond, self.kill)
         self.wait_for_bytes: Callable[[list[Adapter], float], bool] = wait_for_any
         self._lent = [lent]
         self._greeting = greeting
         self._variables = variables
         self._transcript = transcript
+        self._observer = observer
         self._while_waiting = while_waiting
         self._needs_reset = False
         self._pending: dict[tuple[Adapter, int], Pending] = {}
@@ -118,7 +127,8 @@ class Conversation:
             raise SuiteError(f"{op} needs the argument {min(missing)}")
         self._needs_reset |= declared.keeps_state
         self._transcript.sent(on, op, full)
-        self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared, full)
+        seen = self._observer.sending(adapter, op, full, declared.keeps_state)
+        self._pending[adapter, adapter.send_request(op, full)] = pending = Pending(adapter, declared, full, seen)
         self.sent.append(pending)
         return pending
 
@@ -132,11 +142,8 @@ class Conversation:
         if reply and reply.error is not None:
             error = show_lines(reply.error.splitlines())
             raise PortError(f"{pending.op.name} ended in an error, which is not a refusal", {"error": error})
-        if reply and reply.result is not None:
-            try:
-                msgspec.convert(reply.result, pending.op.result)
-            except ValueError as error:
-                raise WrongShape(f"the result of {pending.op.name} does not fit its schema: {error}") from None
+        if pending.misfit:
+            raise WrongShape(f"the result of {pending.op.name} does not fit its schema: {pending.misfit}")
         return reply
 
     def _why_no_reply(self, adapter: Adapter) -> str:
@@ -184,7 +191,8 @@ class Conversation:
         if isinstance(message, Call):
             self.callbacks.receive(self.name_of(adapter), adapter, message)
         elif message and (pending := self._pending.pop((adapter, message.id), None)):
-            pending.reply = message
+            pending.reply, pending.misfit = message, _misfit(message, pending.op)
+            self._observer.replied(pending.seen, message, fits_schema=not pending.misfit)
             self._transcript.received(self.name_of(adapter), pending.op.name, message)
             if message.refused == UNSUPPORTED:
                 details = {"the adapter says": visible(shorten(message.message))} if message.message else {}
@@ -205,6 +213,15 @@ class Conversation:
                 adapter.kill()
             if adapter not in self._lent:
                 adapter.kill()
+
+
+def _misfit(reply: Reply, declared: Operation) -> str | None:
+    try:
+        if reply.result is not None:
+            msgspec.convert(reply.result, declared.result)
+    except ValueError as error:
+        return str(error)
+    return None
 
 
 def describe(reply: Reply | None) -> str:

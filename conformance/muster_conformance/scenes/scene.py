@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from typing import Any, TypeVar
 
 from muster_conformance import profiles
@@ -14,8 +15,10 @@ from muster_conformance.scenes.case_folder import CaseFolder
 from muster_conformance.scenes.conversation import MAIN, Conversation
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.lasting import Lasting
+from muster_conformance.scenes.observer import Observer
 from muster_conformance.scenes.transcript import Transcript
 from muster_conformance.scenes.variables import Variables
+from muster_conformance.scenes.witness import Witness
 from muster_conformance.text import show_tail
 
 T = TypeVar("T")
@@ -37,11 +40,12 @@ class Scene:
         self.step = 0
         self.variables = Variables(folders.take())
         self.transcript = Transcript()
+        self.observer = Observer(self.variables["path"], greeting.declares, self._witness_for, lambda: self.step)
         self.port = Conversation(
-            launcher, adapter, greeting, self.variables, self.transcript, self._respond, folders.prepare
+            launcher, adapter, greeting, self.variables, self.transcript, self.observer, self._respond, folders.prepare
         )
         self.callbacks = self.port.callbacks
-        self.folder = CaseFolder(self.variables, self.transcript, self.port.is_at_work)
+        self.folder = CaseFolder(self.variables, self.transcript, self.observer, self.port.is_at_work)
         self.cleanup = ExitStack()
         self._recording = recording or {}
         self._parts: dict[Callable[..., Any], Any] = {}
@@ -68,6 +72,10 @@ class Scene:
             raise Mismatch(f"the port called {op}, which this case does not expect")
         return _RESPONDERS[op](self, arguments)
 
+    def _witness_for(self, profile: str) -> Witness | None:
+        kind = _witness_kind(profile)
+        return self.part(kind) if kind else None
+
     def evidence(self) -> dict[str, str]:
         """What a port's author needs to see of a case that failed."""
         details = {"steps": self.transcript.render().replace(self.variables["dir"] + "/", "")}
@@ -77,6 +85,7 @@ class Scene:
         return details
 
     def close(self) -> None:
+        self.observer.dismiss()
         with self.cleanup:
             self.port.close()
 
@@ -91,6 +100,12 @@ def responds(*callbacks: type[A]) -> Callable[[Callable[[Scene, A], Message]], N
         _RESPONDERS.update({operation_for(args).name: responder for args in callbacks})
 
     return register
+
+
+@cache
+def _witness_kind(profile: str) -> Callable[[Scene], Witness] | None:
+    module = profiles.load(profile, "witness")
+    return module.ProfileWitness if module else None
 
 
 def _in_the_shape_of(pattern: Any, actual: Any) -> Any:

@@ -23,6 +23,10 @@ class Write(Step):
     relative: bool = False
 
     def run(self, scene: Scene) -> None:
+        with scene.observer.editing():
+            self._create(scene)
+
+    def _create(self, scene: Scene) -> None:
         for name in [*self.files, *self.links]:
             scene.folder.path(name).parent.mkdir(parents=True, exist_ok=True)
         for name in self.folders:
@@ -44,10 +48,11 @@ class Remove(Step):
 
     def run(self, scene: Scene) -> None:
         path = scene.folder.path(self.path)
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        with scene.observer.editing():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
         scene.transcript.note(f"remove {path}")
 
 

@@ -10,7 +10,6 @@ import msgspec
 
 from muster_conformance.adapters.launcher import REFERENCE_ADAPTER
 from muster_conformance.catalogue.cases import is_selected, load_cases
-from muster_conformance.catalogue.requirements import requirements
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging import verdicts
 from muster_conformance.judging.results import Result
@@ -54,8 +53,7 @@ def command(
     if record:
         _record(chosen, results)
     mutants = [
-        mutant_of(fault, results[fault.id], signatures_of(_profile_of(fault)) if every_case else None)
-        for fault in chosen
+        mutant_of(fault, results[fault.id], signatures_of(fault.profile) if every_case else None) for fault in chosen
     ]
     if json_file:
         json_file.write_bytes(msgspec.json.format(msgspec.json.encode({"mutants": mutants})) + b"\n")
@@ -64,10 +62,6 @@ def command(
         sys.exit(verdicts.AT_FAULT)
     if any(mutant.skipped for mutant in mutants):
         sys.exit(verdicts.INCOMPLETE)
-
-
-def _profile_of(fault: Fault) -> str:
-    return requirements()[fault.requirement].profile
 
 
 def _judge_all(chosen: Sequence[Fault], every_case: bool, jobs: int) -> dict[str, list[Result]]:
@@ -85,10 +79,10 @@ def _judge_all(chosen: Sequence[Fault], every_case: bool, jobs: int) -> dict[str
 
 def _record(chosen: Sequence[Fault], results: dict[str, list[Result]]) -> None:
     """Replaces the signatures of the chosen faults, and drops those of faults that are gone."""
-    for profile in {_profile_of(fault) for fault in chosen}:
+    for profile in {fault.profile for fault in chosen}:
         signatures = {signature.fault: signature for signature in signatures_of(profile)}
         signatures |= {fault.id: signature_of(fault, results[fault.id]) for fault in chosen}
-        current = [fault for fault in faults() if _profile_of(fault) == profile and fault.id in signatures]
+        current = [fault for fault in faults() if fault.profile == profile and fault.id in signatures]
         write_signatures(profile, [signatures[fault.id] for fault in current])
     signatures_of.cache_clear()
 

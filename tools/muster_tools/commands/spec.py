@@ -24,7 +24,7 @@ def command(name: str | None) -> None:
     if requirement is None:
         raise SuiteError(f"there is no requirement or chapter {name!r}; `muster spec` lists the requirements")
     click.secho(requirement.heading, bold=True)
-    click.echo(f"\n{requirement.text}\n\nFrom spec/{requirement.profile}.md. To break it costs:")
+    click.echo(f"\n{requirement.text}\n\nFrom spec/{requirement.chapter}.md. To break it costs:")
     for name, mistake in causes().mistakes.items():
         if requirement_of(name) == requirement.id:
             click.echo(f"  {mistake.harm}: {mistake.symptom}")

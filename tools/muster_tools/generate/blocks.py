@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import inspect
 
 from muster.core.decisions import decision_table
+from muster.core.invariants.rows import TokenRule, token_rules
 from muster.core.machines import Transition, machine
 from muster_conformance import profiles
 from muster_conformance.adapters import protocol
@@ -126,10 +127,25 @@ def _steps(profile: str) -> str:
     return _table(["Step", "Does", "Fields"], [[f"`{name}`", _prose(kind), _fields(kind, {})] for name, kind in chosen])
 
 
+def _tokens(_: str) -> str:
+    def line(rule: TokenRule) -> list[str]:
+        token = ", ".join(f"`{rule.key}={value}`" for value in rule.values) or f"`{rule.key}`"
+        goes_with = ", ".join(rule.only_with)
+        if rule.beside:
+            goes_with += f", and beside `{rule.beside}`"
+        if rule.unless:
+            goes_with += f", unless the row has `{rule.unless}`"
+        binds = f"ports with `{rule.extension}`" if rule.extension else "as a SHOULD" if rule.advisory else "every port"
+        return [token, goes_with, ", ".join(rule.needed_by), binds, rule.requirement]
+
+    return _table(["Token", "Goes only with", "Is needed by", "Binds", "See"], map(line, token_rules()))
+
+
 KINDS: dict[str, Callable[[str], str]] = {
     "machine": _machine,
     "decisions": _decisions,
     "messages": _messages,
     "capabilities": _capabilities,
     "steps": _steps,
+    "tokens": _tokens,
 }

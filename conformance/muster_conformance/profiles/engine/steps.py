@@ -157,7 +157,8 @@ class Move(Step):
     to: str
 
     def run(self, scene: Scene) -> None:
-        scene.folder.path(self.path).replace(scene.folder.path(self.to))
+        with scene.observer.editing():
+            scene.folder.path(self.path).replace(scene.folder.path(self.to))
         scene.transcript.note(f"move {scene.folder.path(self.path)} to {scene.folder.path(self.to)}")
 
 

@@ -50,6 +50,7 @@ class Hold(Step):
         if not eventually(scene, is_taken):
             raise Mismatch(f"the port does not let go of {path.name}")
         draft.unlink()
+        scene.observer.file.note_suites_lock()
         scene.folder.remembered[str(path)] = content
         flock = f", with its flock {self.flock}" if self.flock else ""
         scene.transcript.note(f"create {path}, {self.age_ms / 1000:g} s old{flock}", content)

@@ -120,6 +120,7 @@ class Confine(Step):
                 raise Skip("modes do not bind root, and setpriv is not installed")
             powers = "-chown,-dac_override,-dac_read_search"
             wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
+        scene.observer.is_table_troubled = True
         try:
             scene.port.start(self.on, env=_PLAIN_RUNTIME, wrapper=wrapper)
         except AdapterBroke as broke:
