@@ -151,12 +151,11 @@ def test_whatever_an_agent_does_gives_a_verdict_and_a_receipt(run, tmp_path, sto
     assert verdicts(store) == {"W1": (status, reason)}
 
 
-def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, monkeypatch, caplog):
-    monkeypatch.setattr(ledger, "RETRY_MS", 0)
+def test_a_failed_write_warns_once_and_is_retried_unasked(run, tmp_path, store, caplog):
     store.error = OSError("the disk is full")
 
     async def scenario():
-        async with Engine(tmp_path, echo, store=store) as engine:
+        async with Engine(tmp_path, echo, store=store, retry_ms=0) as engine:
             await engine.spawn(Spawn("W1", "Go.", report_to="host"))
             await engine.mailbox.recv("host")
             assert verdicts(store) == {}

@@ -8,8 +8,6 @@ import subprocess
 import pytest
 
 from muster import Refusal, parse_table
-from muster.core.engine import attempts
-from muster.runtime import ledger
 from muster.runtime.engine import Engine, Spawn, Watchdog
 from muster.runtime.store import MemoryStore
 
@@ -53,8 +51,7 @@ def alerts(caplog):
 
 @pytest.fixture
 def run(monkeypatch):
-    for module in ledger, attempts:
-        monkeypatch.setattr(module, "RETRY_MS", 5)
+    monkeypatch.setitem(Engine.__init__.__kwdefaults__, "retry_ms", 5)
     with asyncio.Runner() as runner:
         yield lambda work: runner.run(asyncio.wait_for(work, 30))
 

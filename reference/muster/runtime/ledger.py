@@ -32,6 +32,7 @@ class Ledger:
         on_lost: Callable[[Row], None] = lambda _: None,
     ) -> None:
         self.unsaved = UnsavedChanges(warn, on_lost)
+        self.retry_ms = RETRY_MS
         self._store = store
         self._background = background
         self._waiting: list[_Commit] = []
@@ -79,8 +80,8 @@ class Ledger:
                     _fail(commits, error)
         finally:
             self._is_writing = False
-            if self.unsaved.revisions:  # ENG-40: try again on a timer
-                self._retry = asyncio.get_running_loop().call_later(RETRY_MS / 1000, self.commit)
+            if self.unsaved.revisions:  # ENG-70: try again on a timer
+                self._retry = asyncio.get_running_loop().call_later(self.retry_ms / 1000, self.commit)
 
     async def _write(self, commits: list[_Commit]) -> None:
         write = self.unsaved.write([revision for commit in commits for revision in commit.revisions])

@@ -54,6 +54,7 @@ class Workers:
         self.emit = emit
         self.has_agent = False
         self.holds_outcomes = True
+        self.retry_ms = RETRY_MS
         self.is_released = False
         self.deadline: int | None = None  # when the outcomes that are held get their next try
         self.attempts: dict[str, Attempt] = {}  # by wid in lower case, as some disks ignore case
@@ -69,7 +70,7 @@ class Workers:
 
     def try_again_later(self, now: int) -> None:
         if self.deadline is None:
-            self.deadline = now + RETRY_MS
+            self.deadline = now + self.retry_ms
             self.emit(Deadline(self.deadline, self.try_again))
 
     def try_again(self, now: int) -> None:

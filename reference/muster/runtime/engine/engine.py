@@ -13,6 +13,7 @@ from typing import Self
 from muster.core.engine import rows
 from muster.core.engine.arguments import Send, Spawn, Stop, checked
 from muster.core.engine.attempts import State
+from muster.core.engine.ledger import RETRY_MS
 from muster.core.engine.mail import DEFAULT_CAP
 from muster.core.engine.rounds import Recovery
 from muster.core.engine.sessions import Session, Sessions
@@ -49,6 +50,7 @@ class Engine:
         prefix: str = "session-",
         mailbox_cap: int | None = DEFAULT_CAP,
         hold_outcomes: bool = True,
+        retry_ms: int = RETRY_MS,
         alerts_log: str | Path | None = None,
         process: Process | None = None,
         clock: Callable[[], int] = wall_clock,
@@ -65,6 +67,7 @@ class Engine:
         )
         self._machine = self._runner.machine
         self._machine.workers.holds_outcomes = hold_outcomes
+        self._machine.workers.retry_ms = self._runner.ledger.retry_ms = retry_ms
         self.agent = agent
         if store is None:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
