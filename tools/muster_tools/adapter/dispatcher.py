@@ -90,7 +90,7 @@ async def _open(request: m.Open) -> None:
         me=None if request.pid == os.getpid() else Process(request.pid),
         clock=lambda: clock.now_ms,
         liveness=lambda process: request.liveness.get(str(process.pid)) or processes.liveness(process),
-        wait_for_round=clock.sleep,
+        wait_for_round=asyncio.sleep if request.real_timer else clock.sleep,
     )
     await suite.on_reset.enter_async_context(case.dispatcher)
     suite.on_settle.append(case.settle)

@@ -58,7 +58,7 @@ async def _open(request: m.Open) -> None:
         process=processes.this_process() if request.pid == os.getpid() else Process(request.pid),
         clock=lambda: clock.now_ms,
         liveness=lambda owner: request.liveness.get(str(owner.pid)) or processes.liveness(owner),
-        **_given(mailbox_cap=request.mailbox_cap),
+        **_given(mailbox_cap=request.mailbox_cap, retry_ms=request.retry_ms),
     )
     case.tools = Tools(engine)
     case.make_watchdog = partial(

@@ -21,7 +21,7 @@ class _Camel(Message, rename="camel", omit_defaults=True):
 @request("dispatcher.open", keeps_state=True)
 class Open(Message):
     """Starts a dispatcher with `dir` as `workerBase`, and these `settings`. `liveness` gives the answer for each pid
-    in it; others are really probed.
+    in it; others are really probed. With `real_timer`, the patrol's timer runs in real time.
     """
 
     dir: str
@@ -29,6 +29,7 @@ class Open(Message):
     now: int
     settings: dict[str, Any] = {}
     liveness: dict[str, Literal["alive", "dead", "unknown"]] = field(default_factory=NOT_DEAD.copy)
+    real_timer: bool = False
 
 
 class InForce(Message):
@@ -95,7 +96,7 @@ class Listening(Message):
 
 @request("dispatcher.listen", returns=Listening)
 class Listen(Message):
-    """Serves the routes on a free port of 127.0.0.1, until `reset`."""
+    """Serves the routes on a free port, until `reset`. The address is the port's default, or else 127.0.0.1."""
 
 
 # Callbacks: the session host

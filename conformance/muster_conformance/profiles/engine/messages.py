@@ -23,6 +23,7 @@ class Open(Message):
     max_retries: int | None = None
     logs: bool = False
     hold_outcomes: bool = False
+    retry_ms: int | None = None
 
 
 @request("engine.attach")

@@ -52,6 +52,17 @@ class CuedProcess:
                 return "zombie" if self._process.status() == psutil.STATUS_ZOMBIE else "alive"
         return "gone"
 
+    def freeze(self) -> None:
+        """Stops the process until the case ends. It then has to go on, to see that it should exit."""
+        assert self._process
+        self._process.suspend()
+        self._scene.cleanup.callback(self._thaw)
+
+    def _thaw(self) -> None:
+        assert self._process
+        with suppress(psutil.NoSuchProcess):
+            self._process.resume()
+
     def startup(self) -> Startup:
         """Gives the start-up record, which is read when it is first wanted (SUP-5)."""
         if self._startup is None:
@@ -79,7 +90,16 @@ class CuedProcess:
         return bytes(data)
 
     def connect(self) -> None:
-        if why_not := self.cue("connect", self.startup().socket, if_dead="it has been killed"):
+        why_not: str | None = None
+
+        def is_answered() -> bool:
+            nonlocal why_not
+            why_not = self.cue("connect", self.startup().socket, if_dead="it has been killed")
+            return why_not is not None
+
+        if not eventually(self._scene, is_answered):
+            why_not = "its backlog stays full"
+        if why_not:
             raise Mismatch(f"{self.name} cannot connect to {self.startup().socket}: {why_not}")
         self.wire = Wire(self.startup().worker_id, "worker", self._read, self._write)
 
@@ -108,6 +128,12 @@ class CaseProcesses:
         self._listener.listen(128)
         self._listener.setblocking(False)
 
+    def lengthen_folder(self, size: int) -> None:
+        """Moves on to a folder whose path has `size` bytes, most of them in characters of two."""
+        letters, odd = divmod(size - len(os.fsencode(self.folder)) - 1, 2)
+        self.folder /= os.fsdecode("é".encode() * letters + b"x" * odd)
+        self.folder.mkdir()
+
     def command(self, name: str, is_agent: bool) -> list[str]:
         self._scene.port.need_shared_pids()
         agent = self._scene.port.request("supervisor.agent")["command"] if is_agent else []
@@ -115,17 +141,17 @@ class CaseProcesses:
         program = str(Path(__file__).with_name("scripted_worker.py"))
         return [sys.executable, "-I", "-S", program, f"{self.root}/cues", name, *agent]
 
+    def has_arrived(self, name: str) -> bool:
+        """Tells whether the process has introduced itself."""
+        with suppress(OSError, EOFError):
+            while name not in self.by_name:
+                process = CuedProcess(self._scene, self._listener.accept()[0])
+                self.by_name[process.name] = process
+        return name in self.by_name
+
     def named(self, name: str) -> CuedProcess:
         """Waits for the process to introduce itself."""
-
-        def has_arrived() -> bool:
-            with suppress(OSError, EOFError):
-                while name not in self.by_name:
-                    process = CuedProcess(self._scene, self._listener.accept()[0])
-                    self.by_name[process.name] = process
-            return name in self.by_name
-
-        if not eventually(self._scene, has_arrived):
+        if not eventually(self._scene, lambda: self.has_arrived(name)):
             raise Mismatch(f"expected a process for {name}, and none was started")
         return self.by_name[name]
 

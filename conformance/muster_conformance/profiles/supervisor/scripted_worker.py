@@ -6,8 +6,11 @@ It waits for nothing but its next cue on the socket CONTROL, and exits when that
 forks. That is why none outlives its case, or the suite, whatever the port does. It imports little, to start quickly.
 """
 
+import _thread
+import errno
 import marshal
 import os
+import select
 import signal
 import socket
 import sys
@@ -20,6 +23,8 @@ class ScriptedWorker:
         self._control_path = control_path
         self._wires: list[socket.socket] = []
         self._terms = 0
+        self._printed = 0
+        self._print_error = ""
         self._introduce(name)
 
     def _introduce(self, name: str) -> None:
@@ -62,11 +67,14 @@ class ScriptedWorker:
         except OSError:
             return b""
 
-    def connect(self, path: str) -> str:
+    def connect(self, path: str) -> str | None:
         """Connects, or else returns the reason why it cannot. Earlier connections stay open."""
         self._wires.append(socket.socket(socket.AF_UNIX))
         self._wires[-1].setblocking(False)
         error = self._wires[-1].connect_ex(path)
+        if error == errno.EAGAIN:  # the backlog is full
+            self._wires.pop().close()
+            return None
         return os.strerror(error) if error else ""
 
     def write(self, data: bytes, then_exit: int | None) -> int:
@@ -79,6 +87,35 @@ class ScriptedWorker:
         if written == len(data) and then_exit is not None:
             os._exit(then_exit)
         return written
+
+    def print(self, size: int) -> None:
+        """Begins to print so many bytes on each output. The writes block, as a real worker's do."""
+        self._printed = 0
+        _thread.start_new_thread(self._print, (size,))
+
+    def _print(self, size: int) -> None:
+        for descriptor in 1, 2:
+            unsent = memoryview(b"\xff" * size)
+            while unsent:
+                try:
+                    written = os.write(descriptor, unsent[: 1 << 16])
+                except BlockingIOError:  # a process that shares the pipe has made it so
+                    select.select([], [descriptor], [])
+                except OSError as error:
+                    self._print_error = os.strerror(error.errno or 0)
+                    return
+                else:
+                    unsent = unsent[written:]
+                    self._printed += written
+
+    def printed(self) -> tuple[int, str]:
+        return self._printed, self._print_error
+
+    def rename(self) -> None:
+        """Takes a name that misleads whoever splits `/proc/<pid>/stat`, and that the kernel cuts inside a character."""
+        if os.path.exists("/proc/self/comm"):
+            with open("/proc/self/comm", "wb") as name:
+                name.write("a) Z 1\n(b 账单".encode())
 
     def stop_reading(self) -> None:
         self._wires[-1].shutdown(socket.SHUT_RD)

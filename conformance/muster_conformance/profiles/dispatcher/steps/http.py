@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,6 +13,7 @@ import msgspec
 
 from muster.core.legacy import ROUTE_PREFIX
 from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.dispatcher.steps.limits import client_socket
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.base import refuse_beside
@@ -33,7 +35,8 @@ class Exchange(Step):
     """Sends a `request`, such as `GET /health`, under `prefix` to 127.0.0.1 at the port in the variable `port`. The
     body is `json`, or else `text`; a POST has `Content-Type: application/json`, unless `headers` has another or null.
     `expect` sees `status`, `headers` in lower case, `json` (null if the body is no JSON), and `refused`: whether the
-    status is 400 or above, or `ok` is false. By default it asks for 200 and `ok: true`.
+    status is 400 or above, or `ok` is false. By default it asks for 200 and `ok: true`. A `remote` client is not on
+    loopback, which needs `dispatcher.isolate`.
     """
 
     request: str
@@ -41,6 +44,7 @@ class Exchange(Step):
     headers: dict[str, str | None] = {}
     json: Any = None
     text: str | None = None
+    remote: bool = False
     expect: Any = msgspec.field(default_factory=lambda: {"status": 200, "json": {"ok": True}})
 
     def validate(self, given: Set[str]) -> None:
@@ -59,12 +63,13 @@ class Exchange(Step):
         headers = {name: value for name, value in scene.fill(usual | self.headers).items() if value is not None}
         text = scene.folder.content(self.text or "")
         body = text if self.json is None else json.dumps(scene.fill(self.json)).encode()
-        scene.transcript.note(f"{method} {self.prefix}{path} {show_value(headers)}", body or None)
+        origin = "from an address that is not on loopback: " if self.remote else ""
+        scene.transcript.note(f"{origin}{method} {self.prefix}{path} {show_value(headers)}", body or None)
 
         # The port calls the host before it answers, so callbacks are served while another thread waits.
-        port, seconds = scene.variables["port"], scene.launcher.timeout
+        client, port = client_socket(scene, self.remote), scene.variables["port"]
         with ThreadPoolExecutor(1) as pool:
-            exchange = pool.submit(_exchange, port, method, self.prefix + path, headers, body, seconds)
+            exchange = pool.submit(_exchange, client, port, method, self.prefix + path, headers, body)
             eventually(scene, exchange.done)
         try:
             status, received, data = exchange.result()
@@ -80,10 +85,12 @@ class Exchange(Step):
 
 
 def _exchange(
-    port: int, method: str, path: str, headers: dict[str, str], body: bytes, seconds: float
+    client: socket.socket, port: int, method: str, path: str, headers: dict[str, str], body: bytes
 ) -> tuple[int, dict[str, str], bytes]:
-    with closing(HTTPConnection("127.0.0.1", port, timeout=seconds)) as connection:
-        connection.connect()
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.sock = client
+        client.connect(("127.0.0.1", port))
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with suppress(BrokenPipeError, ConnectionResetError):  # a server may refuse a body before it has all come
             connection.request(method, path, body or None, headers)
         response = connection.getresponse()

@@ -6,7 +6,7 @@ import stat
 import time
 from collections.abc import Set
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from muster_conformance.errors import Mismatch, NotApplicable, Skip
 from muster_conformance.scenes.conversation import MAIN
@@ -16,7 +16,14 @@ from muster_conformance.steps.base import refuse_beside
 from muster_conformance.steps.polling import eventually
 
 LOCK = "${path}.lock"
-_STRANGER = 1234, 5678
+
+
+class Owner(NamedTuple):
+    user: int
+    group: int
+
+
+STRANGER = Owner(1234, 5678)
 
 
 @step("lock.hold")
@@ -137,18 +144,23 @@ class Mode(Step):
 
 @step("lock.chown")
 class Chown(Step):
-    """Gives the table to a user and a group that are not the port's, or with `check` sees that it is still theirs."""
+    """Gives the table to a user and a group that are not the port's, or with `check` sees that it is still theirs. With
+    `group_only`, it checks only the group.
+    """
 
     check: bool = False
+    group_only: bool = False
 
     def run(self, scene: Scene) -> None:
         path = scene.folder.path("${path}")
         if self.check:
-            scene.expect(list(_STRANGER), [path.stat().st_uid, path.stat().st_gid], "the table's owner and group")
+            scene.expect(STRANGER.group, path.stat().st_gid, "the table's group")
+            if not self.group_only:
+                scene.expect(STRANGER.user, path.stat().st_uid, "the table's owner")
             return
         scene.port.need_shared_pids()  # a container may have users of its own too
         try:
-            os.chown(path, *_STRANGER)
+            os.chown(path, *STRANGER)
         except OSError:
             raise NotApplicable("the system lets only root give a file away") from None
-        scene.transcript.note(f"chown {_STRANGER[0]}:{_STRANGER[1]} {path}")
+        scene.transcript.note(f"chown {STRANGER.user}:{STRANGER.group} {path}")

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Literal
 
 from muster_conformance.errors import AdapterBroke, Skip
+from muster_conformance.profiles.lock.steps.files import STRANGER
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.polling import eventually
 
 # Caches that a runtime writes as it starts would meet our limits, and so would the ring of io_uring.
 _PLAIN_RUNTIME = {"PYTHONDONTWRITEBYTECODE": "1", "UV_USE_IO_URING": "0"}
+_NAME_BYTES = 15
 _HEADLESS = """
 import ctypes, os, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
@@ -27,7 +29,8 @@ ctypes.CDLL(None).pthread_exit(None)
 class Bystander(Step):
     """Brings a process of the suite's own to `state`, and sets `${holder.pid}`. With `identify`, it also sets
     `${holder.machine}`, `${holder.boot}`, `${holder.namespace}`, `${holder.start}` and `${main.start}`. A `headless`
-    one has lost its main thread, and lives on in another. Any other can have a `name`.
+    one has lost its main thread, and lives on in another. Any other can have a `name`, of which the kernel keeps 15
+    bytes.
     """
 
     state: Literal["alive", "headless", "zombie", "dead"] = "alive"
@@ -61,12 +64,12 @@ def _spawn(scene: Scene, *command: str) -> "subprocess.Popen[bytes]":
 
 def _bystander(scene: Scene) -> "subprocess.Popen[bytes]":
     # Only a process itself may change its name.
-    return _spawn(scene, "sh", "-c", 'while read -r name; do printf %s "$name" > /proc/self/comm; done')
+    return _spawn(scene, "sh", "-c", 'while read -r name; do printf %b "$name" > /proc/self/comm; done')
 
 
 def _headless(scene: Scene) -> "subprocess.Popen[bytes]":
     process = _spawn(scene, sys.executable, "-I", "-S", "-c", _HEADLESS)
-    _await_stat(scene, process.pid, ") Z ")
+    _await_stat(scene, process.pid, b") Z ")
     if process.poll() is not None:
         raise Skip("a process does not outlive its main thread here")
     return process
@@ -75,13 +78,14 @@ def _headless(scene: Scene) -> "subprocess.Popen[bytes]":
 def _rename(scene: Scene, process: "subprocess.Popen[bytes]", name: str) -> None:
     assert process.stdin
     _identity(process.pid)  # skips where there is no /proc
-    process.stdin.write(f"{name}\n".encode())
-    _await_stat(scene, process.pid, f"({name})")
+    spelt = scene.folder.content(name)
+    process.stdin.write(spelt.replace(b"\n", b"\\n") + b"\n")
+    _await_stat(scene, process.pid, b"(%s)" % spelt[:_NAME_BYTES])
 
 
-def _await_stat(scene: Scene, pid: int, text: str) -> None:
+def _await_stat(scene: Scene, pid: int, text: bytes) -> None:
     path = Path(f"/proc/{pid}/stat")
-    if not (path.exists() and eventually(scene, lambda: text.encode() in path.read_bytes())):
+    if not (path.exists() and eventually(scene, lambda: text in path.read_bytes())):
         raise Skip(f"this system does not show {text!r} in {path}")
 
 
@@ -102,12 +106,14 @@ def _identity(pid: int) -> dict[str, str]:
 @step("lock.confine")
 class Confine(Step):
     """Starts the adapter `on` so that it cannot write more than `file_blocks` of 512 bytes to a file, as on a full
-    disk, or with an octal `umask`. With neither, it is started so that modes and owners bind it even if it is root.
+    disk, or with an octal `umask`. With neither, it is started so that modes and owners bind it even if it is root,
+    and as a `member` it is then in the group that `lock.chown` gives the table to.
     """
 
     on: str
     file_blocks: int | None = None
     umask: str | None = None
+    member: bool = False
 
     def run(self, scene: Scene) -> None:
         wrapper = []
@@ -120,6 +126,8 @@ class Confine(Step):
                 raise Skip("modes do not bind root, and setpriv is not installed")
             powers = "-chown,-dac_override,-dac_read_search"
             wrapper = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"]
+            if self.member:
+                wrapper.append(f"--groups={STRANGER.group}")
         scene.observer.is_table_troubled = True
         try:
             scene.port.start(self.on, env=_PLAIN_RUNTIME, wrapper=wrapper)

@@ -10,7 +10,7 @@ from muster_conformance.profiles.lock.history import ADD, INCREMENT, History
 from muster_conformance.profiles.lock.tracing import LOCK, Point, Traced, Tracer
 from muster_conformance.scenes.conversation import MAIN, describe
 from muster_conformance.scenes.scene import Scene
-from muster_conformance.steps import Step, step
+from muster_conformance.steps import Step, step, timing
 from muster_conformance.steps.polling import eventually
 
 _PAUSE = "paused"
@@ -116,11 +116,8 @@ def _lock_version(scene: Scene) -> int | None:
 
 
 @step("lock.linger")
-class Linger(Step):
-    """Gives a port that waits for the lock a moment in which to do wrong. A correct port passes however short it is."""
-
-    def run(self, scene: Scene) -> None:
-        scene.port.pause(0.05)
+class Linger(timing.Linger):
+    """Is the same as `linger`."""
 
 
 @step("lock.struck")

@@ -1,14 +1,14 @@
-"""Steps that give the table an ACL, or an adapter a clock of its own. Both need Linux."""
+"""Steps that give the table an ACL, or an adapter a clock or pids of its own. All need Linux."""
 
 import errno
 import os
 import struct
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-from muster_conformance.errors import AdapterBroke, Skip
+from muster_conformance.errors import Skip
+from muster_conformance.scenes.namespaces import start_unshared
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 
@@ -16,6 +16,13 @@ from muster_conformance.steps import Step, step
 _ACL_HEADER, _ACL_ENTRY = struct.pack("<I", 2), struct.Struct("<HHI")
 _TAGS = {"user:": 0x01, "user:me": 0x02, "group:": 0x04, "group:mine": 0x08, "mask:": 0x10, "other:": 0x20}
 _BITS = ["---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx"]
+
+# The adapter is the namespace's first process, so its neighbour ends with it.
+_WITH_NEIGHBOUR = """
+echo $(($1 - 1)) > /proc/sys/kernel/ns_last_pid
+sleep 3600 > /dev/null 2>&1 &
+[ $! = "$1" ] && shift && exec "$@"
+"""
 
 
 @step("lock.acl")
@@ -76,10 +83,17 @@ class Shift(Step):
             uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
             offset = -int(uptime) - 1
             scene.port.pause(1 - uptime % 1)  # the offset is in whole seconds, and may not lead to a time before 0
-        wrapper = ["unshare", "--map-root-user", "--time", f"--boottime={offset}", "--fork"]
-        if subprocess.run(["env", *wrapper, "true"], capture_output=True).returncode:
-            raise Skip("this system does not let us make a time namespace")
-        try:
-            scene.port.start(self.on, wrapper=wrapper)
-        except AdapterBroke as broke:
-            raise Skip(f"the adapter does not start in a time namespace: {broke}") from None
+        start_unshared(scene, self.on, "time", ["--time", f"--boottime={offset}", "--fork"])
+
+
+@step("lock.contain")
+class Contain(Step):
+    """Starts the adapter `on` in a pid namespace, with the `/proc` of the namespace around it. In the new one,
+    `${holder.pid}` is a process that lives, whatever has that pid outside.
+    """
+
+    on: str
+
+    def run(self, scene: Scene) -> None:
+        inside = ["sh", "-c", _WITH_NEIGHBOUR, "sh", str(scene.variables["holder.pid"])]
+        start_unshared(scene, self.on, "pid", ["--pid", "--fork"], inside)

@@ -1,13 +1,10 @@
 """Steps that play a worker to the port's supervisor, or a supervisor to its worker, and look at what is left."""
 
 import os
-import signal
 import socket
 import subprocess
-import time
 from collections.abc import Iterable, Set
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -16,19 +13,16 @@ import psutil
 from muster.core.frames.codec import to_json
 from muster.core.supervisor.handle import State
 from muster.core.supervisor.startup import DESCRIPTOR_VARIABLE, Startup
-from muster_conformance.errors import Mismatch, Skip
+from muster_conformance.errors import Mismatch
 from muster_conformance.fuzz.model import request
 from muster_conformance.profiles.frames.pieces import Envelope, Piece, check_stream, show_frame
 from muster_conformance.profiles.supervisor.messages import Run, Standing, Status
 from muster_conformance.profiles.supervisor.processes import CaseProcesses
 from muster_conformance.profiles.supervisor.wire import Wire
 from muster_conformance.scenes import patterns
-from muster_conformance.scenes.census import Kind
-from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.scene import Scene
-from muster_conformance.steps import Step, leaks, step
+from muster_conformance.steps import Step, step
 from muster_conformance.steps.base import refuse_beside
-from muster_conformance.steps.nesting import Nesting
 from muster_conformance.steps.polling import eventually
 from muster_conformance.steps.requests import Await, save_variables
 from muster_conformance.text import show_value
@@ -43,22 +37,27 @@ def message_piece(name: str, request_id: str | None, **payload: Any) -> dict[str
     return {"message": {"type": name, "request_id": request_id, "payload": payload}}
 
 
-def _check_names(field: str, given: Iterable[str], known: Iterable[str]) -> None:
+def check_names(field: str, given: Iterable[str], known: Iterable[str]) -> None:
     if unknown := set(given).difference(known):
         raise ValueError(f"{field}: {min(unknown)!r} is not one of {', '.join(known)}")
 
 
 @step("supervisor.stage")
 class OpenSupervisor(Step):
-    """Sends `supervisor.open`, with a new folder. Each time that is not in `times` is an hour or more."""
+    """Sends `supervisor.open`, with a new folder. Each time that is not in `times` is an hour or more. With
+    `folder_bytes`, the folder's path has that many bytes, and far fewer characters.
+    """
 
     times: dict[str, int | None] = {}
     manual: bool = False
+    folder_bytes: int | None = None
 
     def validate(self, given: Set[str]) -> None:
-        _check_names("times", self.times, _NEVER)
+        check_names("times", self.times, _NEVER)
 
     def run(self, scene: Scene) -> None:
+        if self.folder_bytes:
+            scene.part(CaseProcesses).lengthen_folder(self.folder_bytes)
         folder = str(scene.part(CaseProcesses).folder)
         scene.port.request("supervisor.open", {"folder": folder, "manual": self.manual, **_NEVER, **self.times})
 
@@ -182,10 +181,23 @@ class Cue(OnWorker, kw_only=True):
     """Has the scripted worker `connect` anew, `close` the connection, `stop_reading` so that writes to it fail, `exit`
     with `status`, `crash` by SIGKILL, `ignore_term` from now on, or `fork` a tool. That is named `W1.tool` for `W1`,
     ignores SIGTERM, and keeps the socket open; with `escape` it also leaves the process group, and with `daemon` it
-    also forks twice. For an adopted agent, it is the suite that can `close`.
+    also forks twice. A worker or a tool can also `freeze` by SIGSTOP, or `rename` itself to brackets, spaces and half
+    a character. For an adopted agent, it is the suite that can `close`.
     """
 
-    act: Literal["connect", "close", "stop_reading", "exit", "crash", "ignore_term", "fork", "escape", "daemon"]
+    act: Literal[
+        "connect",
+        "close",
+        "stop_reading",
+        "exit",
+        "crash",
+        "ignore_term",
+        "fork",
+        "escape",
+        "daemon",
+        "freeze",
+        "rename",
+    ]
     status: int = 0
 
     def validate(self, given: Set[str]) -> None:
@@ -201,6 +213,8 @@ class Cue(OnWorker, kw_only=True):
                 process.connect()
             case "close":
                 process.hang_up()
+            case "freeze":
+                process.freeze()
             case "exit":
                 process.cue("exit", self.status)
             case "fork" | "escape" | "daemon":
@@ -208,34 +222,6 @@ class Cue(OnWorker, kw_only=True):
                 processes.named(f"{worker}.tool")
             case _:
                 process.cue(self.act)
-
-
-@step("supervisor.pause")
-class Pause(Nesting, kw_only=True):
-    """Stops the adapter's process group as Ctrl-Z would, runs `steps`, which must need no adapter, and continues it
-    `ms` later. The case is skipped if the handle of `W1` has left `state` before the pause, as on a busy machine.
-    """
-
-    ms: int
-    state: str
-    steps: list[dict[str, Any]] = []
-
-    def validate(self, given: Set[str]) -> None:
-        _check_names("state", [self.state], State)
-        super().validate(given)
-
-    def run(self, scene: Scene) -> None:
-        adapter = scene.port.adapters[MAIN]
-        if scene.port.request("supervisor.status", {"worker": "W1"})["state"] != self.state:
-            raise Skip("a time ran out before the port could be paused")
-        time.sleep(0.1)  # a pause shows the fault only if it finds the port waiting for its sockets
-        scene.transcript.note(f"the port is stopped for {self.ms} ms")
-        adapter.signal(signal.SIGSTOP)
-        try:
-            self.run_steps(scene)
-            time.sleep(self.ms / 1000)
-        finally:
-            adapter.signal(signal.SIGCONT)
 
 
 @step("supervisor.send")
@@ -269,12 +255,14 @@ class Send(OnWorker, kw_only=True):
 @step("supervisor.hear")
 class Hear(OnWorker, kw_only=True):
     """Waits for as many messages as `expect` has, and matches all that have come since the last such step. Heartbeats
-    are left out, unless it waits for some `heartbeats` too. With `closed`, it waits for the end of the stream.
+    are left out, unless it waits for some `heartbeats` too. There may be `most_heartbeats`. With `closed`, it waits
+    for the end of the stream.
     """
 
     expect: list[Any] = []
     save: dict[str, str] = {}
     heartbeats: int = 0
+    most_heartbeats: int | None = None
     closed: bool = False
 
     def expected_shape(self) -> Any:
@@ -297,6 +285,8 @@ class Hear(OnWorker, kw_only=True):
         scene.expect(self.expect, heard, "messages on the connection")
         if beats < self.heartbeats:
             raise Mismatch(f"expected {self.heartbeats} heartbeats, got {beats}")
+        if self.most_heartbeats is not None and beats > self.most_heartbeats:
+            raise Mismatch(f"expected at most {self.most_heartbeats} heartbeats, got {beats}")
         if self.closed and not wire.is_closed:
             raise Mismatch("expected the port to close the connection, and it did not")
         save_variables(scene, self.save, heard)
@@ -312,7 +302,7 @@ class Until(OnWorker, kw_only=True):
 
     def validate(self, given: Set[str]) -> None:
         super().validate(given)
-        _check_names("states", self.states, State)
+        check_names("states", self.states, State)
 
     def expected_shape(self) -> Any:
         return Standing
@@ -353,7 +343,7 @@ class CheckProcess(OnWorker, kw_only=True):
 
     def validate(self, given: Set[str]) -> None:
         super().validate(given)
-        _check_names("expect", self.expect, _Facts.__struct_fields__)  # facts are gathered by name: no operator
+        check_names("expect", self.expect, _Facts.__struct_fields__)  # facts are gathered by name: no operator
 
     def expected_shape(self) -> Any:
         return _Facts
@@ -381,21 +371,6 @@ class CheckProcess(OnWorker, kw_only=True):
         if self.soon:
             eventually(scene, lambda: patterns.fits(scene.fill(self.expect), seen()))
         scene.expect(self.expect, seen(), f"process {worker}")
-
-
-@step("supervisor.leaks")
-class CheckLeaks(leaks.CheckLeaks, kw_only=True):
-    """Is like `leaks`, with the files in the supervisor's folder. Since a final handle holds nothing, only threads may
-    grow for as many as `times` rounds.
-    """
-
-    times: int = 6
-
-    def folder(self, scene: Scene) -> Path:
-        return scene.part(CaseProcesses).folder
-
-    def most_rounds(self, kind: Kind) -> int:
-        return leaks.MOST_KEPT if kind == "threads" else self.times
 
 
 @step("supervisor.holds")
