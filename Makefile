@@ -14,7 +14,7 @@ check: .venv/installed  ## Run the conformance suite on the reference
 test: .venv/installed  ## Run the project's own tests
 	$(BIN)/pytest -n 2 -m 'not ports'
 
-ports: .venv/installed  ## Judge and fuzz the conforming variant, the Node port and the Go port
+ports: .venv/installed  ## Judge and fuzz the reference, the conforming variant, the Node port and the Go port
 	$(BIN)/pytest -n 2 -m ports
 
 lint: .venv/installed  ## Check style, types, import rules and generated files

@@ -29,6 +29,7 @@ def passes(muster, tmp_path):
 
 
 @each_profile
+@pytest.mark.ports
 def test_the_reference_passes(passes, profile):
     assert passes(profile) == set()
 

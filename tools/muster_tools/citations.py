@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,20 +23,28 @@ class Citation(NamedTuple):
 def citations_of(requirement: str) -> list[Citation]:
     """The first citation in each definition or table: the core's, then the tables', then the runtime's."""
     cited = re.compile(rf"\b{requirement}\b")
+    found: dict[tuple[str, str], Citation] = {}
+    for name, source in _sources().items():
+        if requirement not in source:
+            continue
+        tree = ast.parse(source) if name.endswith(".py") else None
+        for number, line in enumerate(source.split("\n"), 1):
+            if cited.search(line):
+                definition = ".".join(_enclosing(tree, number)) if tree else ""
+                found.setdefault((name, definition), Citation(name, number, definition))
+    return list(found.values())
+
+
+@cache
+def _sources() -> dict[str, str]:
+    """The text of each file that may cite a requirement, by the name that is shown for it."""
     tables = sorted((spec.FOLDER / "tables").glob("*.toml"))
     files = {
         **{f"muster/{file.relative_to(_PACKAGE)}": file for file in sorted(_PACKAGE.glob("core/**/*.py"))},
         **{f"spec/tables/{file.name}": file for file in tables if file.stem != "capabilities"},
         **{f"muster/{file.relative_to(_PACKAGE)}": file for file in sorted(_PACKAGE.glob("runtime/**/*.py"))},
     }
-    found: dict[tuple[str, str], Citation] = {}
-    for name, file in files.items():
-        source = file.read_text("utf-8")
-        for number, line in enumerate(source.split("\n"), 1):
-            if cited.search(line):
-                definition = ".".join(_enclosing(ast.parse(source), number)) if file.suffix == ".py" else ""
-                found.setdefault((name, definition), Citation(name, number, definition))
-    return list(found.values())
+    return {name: file.read_text("utf-8") for name, file in files.items()}
 
 
 def _enclosing(node: ast.AST, line: int) -> Iterator[str]:
