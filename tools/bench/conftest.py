@@ -1,11 +1,17 @@
 """Benchmarks state a ratio to a baseline that is measured in the same run, on the same input."""
 
 import asyncio
+import json
+import os
+import shutil
 import subprocess
 import timeit
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from muster.core.registry.stamps import format_stamp
 
 _LINES = []
 
@@ -71,6 +77,55 @@ def table_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def long_runs(tmp_path_factory):
+    """Gives a folder as a server leaves it after so many workers. Each is made once, since a large one takes long."""
+
+    @cache
+    def make(workers, has_files):
+        base, rows, receipts, events = tmp_path_factory.mktemp("run"), [], [], []
+        for n in range(workers):
+            wid, session, stamp = f"old{n}", f"session-5eed0000-{n}", format_stamp(1_700_000_000_000 + 7000 * n)
+            title, report = f"核对第{n}批账单", f"results/old{n}-核对第{n}批账单-a0.md"
+            rows.append(
+                f"{wid}\t{stamp}\tDONE\tproc=4000 inst=4000:4da2a41e:206872b5:4026531836:51816 provider=celestea "
+                f"model=deepseek-v4-flash report_to=session-operator sess={session} ended_at={stamp} "
+                f"brief=0a1b2c3d4e5f title={title} ws=/srv/ledger\n"
+            )
+            if has_files:
+                receipt = f"WORKER_{wid}_DONE OK (report: {report}) (key: {wid}:0) 答复: 金额相符。"
+                receipts.append(f"{stamp} {receipt}\n")
+                for kind, text in ("spawn", title), ("turn-start", ""), ("turn-end", ""), ("verdict", receipt):
+                    events.append(json.dumps({"time": stamp, "kind": kind, "wid": wid, "text": text}) + "\n")
+                write(
+                    f"{base}/{report}",
+                    f"# Worker {wid}\n\n- status: OK\n\n## Brief\n\n核对\n\n## Reply\n\n金额相符。\n",
+                )
+                write(f"{base}/results/{wid}.auto-receipt", "")
+                write(f"{base}/workspaces/{wid}/.taskname", title)
+                write(f"{base}/sessions/{session}/output.log", "")
+        for name, lines in ("registry.tsv", rows), ("receipts.log", receipts), ("events.jsonl", events):
+            write(base / name, "".join(lines))
+        made.append(base)
+        return base
+
+    def write(path, text):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb", buffering=0) as file:
+            file.write(text.encode())
+
+    made = []
+    yield make
+    for base in made:
+        shutil.rmtree(base)
+
+
+@pytest.fixture
+def long_run(long_runs, tmp_path):
+    """Has `serve` and `workers` use one of the `long_runs`."""
+    return lambda workers, has_files=True: (tmp_path / "run 目录").symlink_to(long_runs(workers, has_files))
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -46,6 +46,7 @@ async def read_exactly(chunks):
     task.cancel()
 
 
+@pytest.mark.goal
 @pytest.mark.parametrize("name", DATA)
 def test_decode(measure, name):
     count, data = DATA[name]

@@ -1,5 +1,6 @@
-"""How soon the fuzzer alone, with no corpus and no fixed case, finds and shrinks each planted fault."""
+"""How fast the fuzzer plays examples, and how soon it alone, with no corpus, finds and shrinks each planted fault."""
 
+import re
 import statistics
 import time
 
@@ -8,6 +9,22 @@ import pytest
 from muster_conformance.power import planting
 
 GOAL_SECONDS = {"registry": 10, "frames": 10, "engine": 60, "dispatcher": 60, "supervisor": 60}
+GOAL_RATES = {"registry": 480, "lock": 180, "engine": 150, "dispatcher": 150, "frames": 120, "supervisor": 45}
+SECONDS = 5
+
+
+@pytest.mark.goal
+@pytest.mark.needs("node")
+@pytest.mark.parametrize("profile", GOAL_RATES)
+def test_examples_a_second(figure, muster, node_adapter, profile):
+    def rate():
+        printed = muster(
+            "fuzz", "--profile", profile, "--seconds", SECONDS, "--seed=1", "--", *node_adapter, check=True
+        )
+        examples = int(re.search(r"([\d,]+) examples", printed.stdout)[1].replace(",", ""))
+        return f"{examples / SECONDS:>10,.0f}/s"
+
+    figure(f"Fuzzed examples on Node, {profile}; goal {GOAL_RATES[profile]}/s", rate)
 
 
 @pytest.mark.slow

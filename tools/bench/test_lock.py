@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from itertools import count
 
 import pytest
@@ -19,6 +16,7 @@ def running_wid(rows):
     return f"W{rows // 280 * 140}"  # in the middle, RUNNING, and OWNER's
 
 
+@pytest.mark.goal
 @pytest.mark.parametrize("rows", GOALS)
 @pytest.mark.parametrize("verb", ["Change", "Add"])
 def test_locked_write(measure, node_baseline, table_file, rows, verb):
@@ -34,29 +32,3 @@ def test_locked_write(measure, node_baseline, table_file, rows, verb):
         goal=GOALS[rows],
         rounds=15,
     )
-
-
-def test_disk_alone(measure, table_file):
-    path = table_file(10_000)
-    data = path.read_bytes()
-
-    def replace():
-        with open(f"{path}.new", "wb", buffering=0) as file:
-            file.write(data)
-            os.fsync(file.fileno())
-        os.replace(f"{path}.new", path)
-
-    measure("The disk's share: write, sync and rename 10,000 rows", replace, rounds=15)
-
-
-@pytest.mark.parametrize("rows", [1_000, 100_000])
-@pytest.mark.parametrize("verb", ["add", "set"])
-def test_row_command(measure, table_file, rows, verb):
-    path, numbers = table_file(rows), count()
-
-    def run():
-        wid = running_wid(rows) if verb == "set" else f"new{next(numbers)}"
-        command = ["row", verb, path, wid, f"state=turn-{next(numbers)}", "--pid", str(OWNER.pid)]
-        subprocess.run([sys.executable, "-m", "muster_tools", *command], check=True)
-
-    measure(f"muster row {verb}, from start to exit, {rows:,} rows", run)

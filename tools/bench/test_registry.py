@@ -10,6 +10,7 @@ from muster.core.registry.summary import summarise
 pytestmark = pytest.mark.needs("node")
 
 
+@pytest.mark.goal
 @pytest.mark.parametrize("rows", [1_000, 10_000, 100_000])
 def test_parse(measure, node_baseline, table_file, rows):
     path = table_file(rows)
@@ -41,6 +42,7 @@ def test_summary(measure, node_baseline, table_file, rows, owners):
     )
 
 
+@pytest.mark.goal
 def test_memory(figure, table_file):
     path = table_file(1_000_000)
     program = (
@@ -55,11 +57,3 @@ def test_memory(figure, table_file):
         return f"{used / path.stat().st_size:>10.2f}× the file; goal at most 4×"
 
     figure("Memory at 1,000,000 rows, with every row held", peak)
-
-
-@pytest.mark.parametrize("rows", [10, 100_000])
-@pytest.mark.parametrize("command", ["lint", "show", "show --json"])
-def test_commands(measure, table_file, command, rows):
-    words = [sys.executable, "-m", "muster_tools", *command.split(), table_file(rows)]
-    label = f"muster {command}, from start to exit, {rows:,} rows"
-    measure(label, lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL), rounds=2)

@@ -25,6 +25,7 @@ def echo_loop(count):
             json.loads(node.stdout.readline())
 
 
+@pytest.mark.goal
 @pytest.mark.parametrize("kind", ["reading", "all"])
 def test_data_cases(measure, node_adapter, kind):
     """The registry's cases, 50 times over, apart from those that start a process."""
@@ -46,10 +47,10 @@ def test_one_case(measure, node_adapter):
     measure("Start, run one case, exit; goal 333 ms", lambda: subprocess.run(command, check=True, capture_output=True))
 
 
-def test_whole_suite(measure, muster):
-    measure(
-        "The whole suite on the reference, with -j 2; goal 60 s", lambda: muster("check", "-j2", check=True), rounds=1
-    )
+@pytest.mark.goal
+def test_default_check(measure, muster, node_adapter):
+    label = "The default check of the Node port, with -j 2; goal 45 s"
+    measure(label, lambda: muster("check", "-j2", "--", *node_adapter, check=True), rounds=1)
 
 
 @pytest.mark.parametrize("port", ["passes", "fails"])

@@ -10,6 +10,7 @@ from muster_conformance.explore.search import Search
 from muster_conformance.explore.writers import REFERENCE, Port
 
 
+@pytest.mark.goal
 @pytest.mark.needs("node", "go")
 @pytest.mark.parametrize("name", ["go", "node", "reference"])
 def test_schedules_a_second(figure, node_adapter, go_adapter, name):
@@ -28,6 +29,7 @@ def test_schedules_a_second(figure, node_adapter, go_adapter, name):
     figure(f"Schedules on one core, {name}; goal 700/s", rate)
 
 
+@pytest.mark.goal
 @pytest.mark.needs("node")
 def test_time_to_find_and_shrink_a_race(measure, muster, root, tmp_path):
     """The whole command, on a copy of the Node port that reads a lock again and unlinks it with no guard."""
