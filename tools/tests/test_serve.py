@@ -40,7 +40,7 @@ def make_host(tmp_path):
             alert=print,
         )
 
-    make.reports = reports = Reports(tmp_path / "results", print, lambda: None)
+    make.reports = reports = Reports(tmp_path / "results", print, lambda _: None)
     return make
 
 
@@ -245,7 +245,8 @@ def test_the_cap_refuses_until_a_worker_is_cancelled_or_deleted(serve, workers):
 
     assert server.ask("/spawn", wid="W2", brief=HANG)["ok"]
     has_printed(server, "W2", "started")
-    children = psutil.Process(server.process.pid).children(recursive=True)
+    [helper] = psutil.Process(server.process.pid).children()
+    children = helper.children(recursive=True)
     assert workers("delete", "W2").returncode == 0
     assert (server.row("W2").get("fail"), left_running(children)) == ("deleted", [])
 

@@ -1,5 +1,6 @@
 """Under `muster serve`, stopped means that a worker's whole tree is gone, and a dead server's rows are settled."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -174,3 +175,17 @@ def test_the_rows_of_a_server_in_another_container_are_settled_once_it_is_dead(s
     finally:
         for server in filter(None, (first, second)):
             server.stop(signal.SIGKILL)  # unshare passes no other signal on
+
+
+def test_deleting_a_worker_whose_folder_is_a_link_spares_the_session_behind_it(serve):
+    server = serve("--", "cat")
+    for wid in "A", "B":
+        server.ask("/spawn", wid=wid, brief="work")
+        server.receipt(wid)
+    first, second = (server.base / "sessions" / server.row(wid).get("sess") for wid in "AB")
+    shutil.rmtree(first)
+    first.symlink_to(second)
+    assert server.ask("/delete", wid="A")["dir"] is None
+    assert (second / "output.log").exists()
+    assert server.ask("/delete", wid="B")["dir"] == str(second)
+    assert not second.exists()

@@ -31,8 +31,8 @@ def read_table(path: Path, known: Table | None = None) -> Table:
         if size <= MAX_TABLE_BYTES:
             known, same = known or Table(), []
             if size and len(pieces := known.pieces()) > 2:  # the last page may have grown, and is not compared
-                same = list(takewhile(lambda piece: file.read(len(piece)) == piece, pieces[:-1]))
-                file.seek(sum(map(len, same)))
+                same = list(takewhile(lambda piece: os.read(file.fileno(), len(piece)) == piece, pieces[:-1]))
+                os.lseek(file.fileno(), sum(map(len, same)), os.SEEK_SET)
             rest = file.read(-1 if size else MAX_TABLE_BYTES + 1)  # a pipe has no size
             if len(rest) <= MAX_TABLE_BYTES:
                 return known.read_again(len(same), rest)

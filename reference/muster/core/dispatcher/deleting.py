@@ -58,8 +58,7 @@ def _destroy_session(context: Context, session: str, deleted: Deleted) -> Operat
 
     if not (yield from context.cancel(session)):  # DSP-45: the worker would write its files again
         raise Failed(STEPS["cancel"], Code.BUSY, f"{session} is still running; try again when it has stopped")
-    root, logs = yield from context.ask("locate")
-    folder = yield from _on_disk(_folder_of(session, root, logs))
+    folder = yield from _on_disk(_folder_of(session, *(yield from context.ask("locate"))))
     archived = yield from attempt("archive")
     if folder:
         yield from _on_disk(effects.RemoveFolder(folder))
@@ -75,13 +74,13 @@ def _destroy_session(context: Context, session: str, deleted: Deleted) -> Operat
     )
 
 
-def _folder_of(session: str, root: str, logs: Mapping[str, str]) -> Operation[str | None]:
+def _folder_of(session: str, root: str, logs: Mapping[str, str], are_apart: bool = False) -> Operation[str | None]:
     """Gives the folder that holds the session's log, if the host knows one, and refuses one that is unsafe (DSP-44)."""
     if (log := logs.get(session)) is None:
         return None
     if not (posixpath.isabs(log) and posixpath.isabs(root)):
         raise Failed("locate", Code.HOST_FAILED, f"the host's paths are not absolute: {log!r} in {root!r}")
-    others = [path for name, path in logs.items() if name != session]
+    others = [] if are_apart else [path for name, path in logs.items() if name != session]
     folder, root, *others = yield from effects.ResolveLinks([posixpath.dirname(log), root, *others])
     targets.check_folder(folder, root, others)
     return folder

@@ -128,19 +128,24 @@ class Evidence:
     def _candidates(self, row: Row) -> list[Session]:
         """Lists the sessions that may be the one that a row with no `sess` had created (DSP-32)."""
         parent, started = row.get("parent"), self._started(row) or 0
-        children = [*self._unnamed.get((parent, row.wid), ()), *self._unnamed.get((parent, ""), ())]
-        return [child for child in children if child.updated_at is None or child.updated_at >= started]
+        children = [*self._children.get((parent, row.wid), ()), *self._children.get((parent, ""), ())]
+        recent = [child for child in children if child.updated_at is None or child.updated_at >= started]
+        return [child for child in recent if child.session_id not in self._named]
 
     def _started(self, row: Row) -> int | None:
         return parse_stamp(row.started_at, self.zone)
 
     @cached_property
-    def _unnamed(self) -> dict[tuple[str | None, str], list[Session]]:
-        """Groups the children that no row names, by their parent and the wid in their title."""
-        named = {row.get("sess") for row in self.table.rows}
+    def _named(self) -> set[str | None]:
+        """Gives the sessions that rows name. That reads every row, so it is asked last."""
+        return {row.get("sess") for row in self.table.each_row()}
+
+    @cached_property
+    def _children(self) -> dict[tuple[str | None, str], list[Session]]:
+        """Groups the sessions that have a parent, by that and the wid in their title."""
         children: dict[tuple[str | None, str], list[Session]] = {}
         for session in (self.sessions or {}).values():
-            if session.parent_session_id and session.session_id not in named:
+            if session.parent_session_id:
                 children.setdefault((session.parent_session_id, _wid_in_title(session)), []).append(session)
         return children
 

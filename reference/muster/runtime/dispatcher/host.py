@@ -12,10 +12,15 @@ class Created(NamedTuple):
 
 
 class Logs(NamedTuple):
-    """The absolute path of every session's log, and the folder under which all of them belong."""
+    """The absolute path of every session's log, and the folder under which all of them belong.
+
+    `are_apart` vouches that each log's folder is a real one, directly in `root`, and is that session's alone. A
+    deletion then looks up its own path, and not every other (DSP-44).
+    """
 
     root: str
     paths: Mapping[str, str]
+    are_apart: bool = False
 
 
 class SessionHost(Protocol):

@@ -12,6 +12,7 @@ from pathlib import Path
 from muster.core.dispatcher.sessions import Preset, PresetOutcome, RecipientGone, Session
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.row import Row
+from muster.core.registry.wids import is_safe
 from muster.core.server.receipts import OPERATOR, status_in, wid_in
 from muster.runtime.dispatcher.host import Created, Logs
 from muster.runtime.server.access import issue_token
@@ -19,7 +20,7 @@ from muster.runtime.server.feed import Feed
 from muster.runtime.server.folder import ARCHIVED
 from muster.runtime.server.presence import Presence
 from muster.runtime.server.receipts import log_receipt, read_receipts
-from muster.runtime.server.records import LOG, SESSIONS
+from muster.runtime.server.records import SESSIONS, SessionLogs
 from muster.runtime.server.reports import Reports
 from muster.runtime.server.session import ProcessSession, Program, wake
 from muster.runtime.server.turns import CANCELLED, ORPHANED, SHUT_DOWN, Turns
@@ -49,6 +50,7 @@ class ProcessHost:
         self.by_id: dict[str, ProcessSession] = {}  # in the order of their last turns
         self.by_wid: dict[str, ProcessSession] = {}
         self._base, self._root, self._archive = base, base / SESSIONS, base / ARCHIVED
+        self._logs = SessionLogs(base)
         self._program, self._presets = program, presets
         self._reports, self._row_of = reports, row_of
         self.news = asyncio.Event()
@@ -61,6 +63,7 @@ class ProcessHost:
         self._new_ids = (f"session-{run}-{number}" for number in count())
         self._supervisor = Supervisor(_TIMING)
         self._supervisor.launcher.held = presence.descriptors
+        self._supervisor.launcher.keep_open()
 
     # What a dispatcher needs
 
@@ -105,7 +108,7 @@ class ProcessHost:
         return [session.listed(session.wid not in unwritten) for session in self.by_id.values()]
 
     async def archive(self, session: str) -> None:
-        if session not in self._on_disk():
+        if session not in self._logs:
             raise LookupError(f"there is no session {session}")
         self._archive.mkdir(exist_ok=True)
         (self._archive / session).touch()
@@ -135,7 +138,7 @@ class ProcessHost:
         return True
 
     async def locate(self) -> Logs:
-        return Logs(str(self._root), {name: str(self._root / name / LOG) for name in self._on_disk()})
+        return Logs(str(self._root), self._logs, are_apart=True)
 
     async def detach(self, session: str) -> int:
         detached = self.by_id.get(session)
@@ -144,8 +147,8 @@ class ProcessHost:
         return int(bool(detached and detached.workspace))
 
     async def drop_cache(self, session: str) -> None:
-        if session in self.archived():
-            (self._archive / session).unlink()
+        if is_safe(session):
+            (self._archive / session).unlink(missing_ok=True)
 
     # What an operator needs
 
@@ -166,7 +169,7 @@ class ProcessHost:
             raise Refusal(Code.BAD_INPUT, f"there is no preset {preset[:80]!r}, only {', '.join(self._presets)}")
 
     def archived(self) -> set[str]:
-        return _names_in(self._archive)
+        return set(os.listdir(self._archive)) if self._archive.is_dir() else set()
 
     async def close(self) -> None:
         """Ends every process, and returns when each task that this cuts short has its result."""
@@ -216,11 +219,3 @@ class ProcessHost:
     def _forget(self, session: ProcessSession) -> None:
         del self.by_id[session.id]
         self.by_wid.pop(session.wid, None)
-
-    def _on_disk(self) -> set[str]:
-        """A path is built only from an id that is in here, whatever a row or a request says."""
-        return _names_in(self._root)
-
-
-def _names_in(folder: Path) -> set[str]:
-    return set(os.listdir(folder)) if folder.is_dir() else set()

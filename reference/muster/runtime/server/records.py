@@ -1,6 +1,7 @@
 """What the folder keeps of a worker, and so can be had after a restart: its report, its usage and its last answer."""
 
 import os
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,6 +47,24 @@ def read_record(folder: Path | None) -> Record:
 def session_folder(base: Path, session: str | None) -> Path | None:
     """Gives a session's folder, if it has one. No path is built from an unsafe id, whatever a row or a request says."""
     return folder if session and is_safe(session) and (folder := base / SESSIONS / session).is_dir() else None
+
+
+class SessionLogs(Mapping[str, str]):
+    """The path of each session's log, by its id. One is found with no listing. A link is no session's folder."""
+
+    def __init__(self, base: Path) -> None:
+        self._base = base
+
+    def __getitem__(self, session: str) -> str:
+        if (folder := session_folder(self._base, session)) is None or folder.is_symlink():
+            raise KeyError(session)
+        return str(folder / LOG)
+
+    def __iter__(self) -> Iterator[str]:
+        return (folder.name for folder in self._base.glob(f"{SESSIONS}/*") if folder.name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def unknown_worker(wid: str) -> Refusal:

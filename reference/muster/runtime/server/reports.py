@@ -27,9 +27,9 @@ class _Report:
 
 
 class Reports:
-    """Writes reports into `results`, and calls `on_written` after each."""
+    """Writes reports into `results`, and calls `on_written` with the wid of each."""
 
-    def __init__(self, results: Path, alert: Callable[[str], None], on_written: Callable[[], None]) -> None:
+    def __init__(self, results: Path, alert: Callable[[str], None], on_written: Callable[[str], None]) -> None:
         self._results = results
         self._alert = alert
         self._on_written = on_written
@@ -70,6 +70,6 @@ class Reports:
             if report.has_failed:
                 self._alert(f"{wid}: its report has now been written")
             report.path, report.has_failed = self._results / name, False
-            self._on_written()
+            self._on_written(wid)
         finally:
             report.is_being_written = False

@@ -56,7 +56,7 @@ class Server:
         self._has_token_file = token is None
         self._token = token or access.ensure_token(base)
         self._presence = presence.Presence(base)
-        self._reports = Reports(base / "results", self._alert, lambda: self._dispatcher.wake())
+        self._reports = Reports(base / "results", self._alert, lambda wid: self._dispatcher.wake(wid))
         self._host = ProcessHost(
             base,
             program,
