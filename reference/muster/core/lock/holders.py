@@ -20,13 +20,13 @@ class Holder(NamedTuple):
 
 
 def lock_content(me: Process, now: int, nonce: str, keeps_flock: bool) -> bytes:
-    """Writes the pid, the time, and the lock token with its marks (LCK-3)."""
-    token = [nonce]
+    """Writes the pid, the time, and the nonce with its marks (LCK-3)."""
+    marked = [nonce]
     if me.inst:
-        token.append(f"inst={me.inst}")
+        marked.append(f"inst={me.inst}")
     if keeps_flock:
-        token.append("flock")
-    return f"{me.pid}\t{now}\t{','.join(token)}\n".encode()
+        marked.append("flock")
+    return f"{me.pid}\t{now}\t{','.join(marked)}\n".encode()
 
 
 def holder_of(content: bytes) -> Holder | None:

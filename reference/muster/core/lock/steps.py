@@ -53,7 +53,7 @@ class TryFlock(Step, frozen=True):
 
 
 class WriteDraft(Step, frozen=True):
-    """Gives a `Draft` with a new lock token. If it can be, it is under an exclusive flock until it is discarded."""
+    """Gives a `Draft` with a new nonce. If it can be, it is under an exclusive flock until it is discarded."""
 
 
 class Link(Step, frozen=True):

@@ -1,14 +1,14 @@
 """The handle: all that a supervisor decides about one worker, as a machine with no socket, process or clock.
 
-How it works. Three kinds of event go in, most with the time in milliseconds: the caller's commands, the bytes that a
-peer has written, and news of the process. Effects come out through `emit`. After each event, `deadline` says when the
+How it works. Three kinds of event go in, most with the time in milliseconds: the controller's commands, the bytes that
+a peer has written, and news of the process. Effects come out through `emit`. After each event, `deadline` says when the
 handle wants `wake` to be called, and whoever waits looks at `start_result`, a turn, or the state. The states and their
 moves are in spec/tables/handle.toml, whose guards and actions are at the end of `Handle`.
 
 What it keeps true:
 
 - A command checks, then encodes, and only then changes anything. So a refusal leaves all as it was (SUP-1).
-- Nothing that a peer sends is acted on until it has shown the token (SUP-7).
+- Nothing that a peer sends is acted on until it has shown the secret (SUP-7).
 - Messages and commands are matched by id, and never by position (SUP-13, SUP-15, SUP-17).
 - Every turn gets exactly one outcome (SUP-12).
 - What the worker has written is read before a timer or its exit is acted on (SUP-23, SUP-36).
@@ -29,7 +29,7 @@ from muster.core.frames.codec import to_json
 from muster.core.machines import machine
 from muster.core.refusal import Code, Refusal
 from muster.core.supervisor.effects import Close, Drain, Effect, Signal, StopListening, Write
-from muster.core.supervisor.startup import Startup, has_token
+from muster.core.supervisor.startup import Startup, has_secret
 from muster.core.supervisor.turns import Outcome, Turn
 from muster.core.supervisor.views import EventQueue
 
@@ -68,14 +68,14 @@ def describe_exit(returncode: int | None) -> str:
 class Handle:
     """`turn` is the active turn. `failure` is the first cause of stopping (SUP-39), unless that was a shutdown."""
 
-    def __init__(self, worker_id: str, token: str, timing: Timing, emit: Callable[[Effect], None], now: int) -> None:
+    def __init__(self, worker_id: str, secret: str, timing: Timing, emit: Callable[[Effect], None], now: int) -> None:
         self.state = State.STARTING
         self.turn: Turn | None = None
         self.failure: Refusal | None = None
         self.returncode: int | None = None
         self.has_exited = self.was_terminated = self.forced = False
         self._worker_id = worker_id
-        self._token = token
+        self._secret = secret
         self._timing = timing
         self._emit = emit
         self._peers: set[Connection] = set()  # those that are open
@@ -105,9 +105,9 @@ class Handle:
 
     def startup_record(self, socket: str, trust: Any) -> bytes:
         """Writes the start-up record (SUP-5). The trust profile is passed on just as it was given (SUP-41)."""
-        return to_json(Startup(socket, self._worker_id, self._token, trust, self._timing.heartbeat_ms)._asdict())
+        return to_json(Startup(socket, self._worker_id, self._secret, trust, self._timing.heartbeat_ms)._asdict())
 
-    # The caller's commands. Each `new_id` is a request id that has never been used.
+    # The controller's commands. Each `new_id` is a request id that has never been used.
 
     def run(self, new_id: str, text: str) -> Turn:
         """Begins a turn (SUP-12). The handle is RUNNING at once, so a second turn is refused (SUP-2)."""
@@ -181,13 +181,13 @@ class Handle:
         messages = peer.feed(chunk)
         if peer is self._worker:
             self._hear(peer, messages, now)
-        elif messages and has_token(messages[0], self._token):
+        elif messages and has_secret(messages[0], self._secret):
             self._worker = peer
             self._fire("ready", now)
             self._note_sign_of_life(now)
             self._hear(peer, messages[1:], now)  # SUP-4
         elif messages or peer.failure:  # a stranger is dropped (SUP-7), and the start goes on (SUP-8)
-            self._last_objection = "it did not begin with the token" if messages else str(peer.failure)
+            self._last_objection = "it did not begin with the secret" if messages else str(peer.failure)
             self._close(peer)
 
     def _hear(self, worker: Connection, messages: list[envelope.Message], now: int) -> None:

@@ -9,7 +9,7 @@ DESCRIPTOR_VARIABLE = "MUSTER_STARTUP_FD"  # SUP-5
 
 
 class Startup(NamedTuple):
-    """The start-up record (SUP-5). It is the only place where a worker finds its token (SUP-6)."""
+    """The start-up record (SUP-5). It is the only place where a worker finds its secret, `token` (SUP-6)."""
 
     socket: str
     worker_id: str
@@ -18,6 +18,6 @@ class Startup(NamedTuple):
     heartbeat_ms: int
 
 
-def has_token(message: Message, token: str) -> bool:
-    """Tells, in constant time, whether a peer's first message is `ready` with exactly the token (SUP-7)."""
-    return isinstance(message, Ready) and compare_digest(message.payload.token.encode(), token.encode())
+def has_secret(message: Message, secret: str) -> bool:
+    """Tells, in constant time, whether a peer's first message is `ready` with exactly the secret (SUP-7)."""
+    return isinstance(message, Ready) and compare_digest(message.payload.token.encode(), secret.encode())

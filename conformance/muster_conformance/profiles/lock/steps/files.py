@@ -79,7 +79,7 @@ class Release(Step):
 
 @step("lock.token")
 class CheckToken(Step):
-    """Checks that a lock names the adapter `on`, and has a token that no earlier `lock.token` has seen."""
+    """Checks that a lock names the adapter `on`, and has a nonce that no earlier `lock.token` has seen."""
 
     on: str = MAIN
     path: str = LOCK
@@ -89,13 +89,13 @@ class CheckToken(Step):
             raise Skip("the port has to lock by creating <table>.lock (LCK-3), for the content of that to be judged")
         name, content = scene.folder.path(self.path).name, (scene.folder.read(self.path) or b"").decode("latin-1")
         scene.expect({"$regex": f"{scene.port.adapters[self.on].greeting.pid}\t[^\t\n]*\t[^\t\n]+\n?"}, content, name)
-        token, seen = content.split("\t")[2].rstrip("\n").partition(",")[0], scene.part(_tokens)
-        if token in seen:
-            raise Mismatch(f"{name} has the token {token!r}, and so had an earlier lock file")
-        seen.add(token)
+        nonce, seen = content.split("\t")[2].rstrip("\n").partition(",")[0], scene.part(_nonces)
+        if nonce in seen:
+            raise Mismatch(f"{name} has the nonce {nonce!r}, and so had an earlier lock file")
+        seen.add(nonce)
 
 
-def _tokens(_: Scene) -> set[str]:
+def _nonces(_: Scene) -> set[str]:
     return set()
 
 

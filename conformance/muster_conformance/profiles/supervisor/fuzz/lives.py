@@ -109,7 +109,7 @@ class Lives(Model):
         self.do(Hear(worker=self._name, closed=True), "SUP-7")
         self._look("SUP-8")
 
-    # The caller's commands
+    # The controller's commands
 
     def run_turn(self, draw: Draw) -> None:
         name = f"{self._name}.R{len(self._turns) + 1}"
@@ -309,7 +309,7 @@ class Lives(Model):
     # What must be seen
 
     def _hear(self, rule: str) -> None:
-        """Expects the frames that the handle has written. Only a turn's own request id is known to the caller."""
+        """Expects the frames that the handle has written. Only a turn's own request id is known to the controller."""
         expect = [
             {"type": type_name(type(message)), "payload": msgspec.to_builtins(message.payload)}
             | ({"request_id": message.request_id} if isinstance(message, RunTurn) else {})
