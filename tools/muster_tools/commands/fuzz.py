@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from muster.core import spec
 from muster_conformance.adapters.launcher import Launcher
 from muster_conformance.catalogue.cases import Fixture, write_fixture
 from muster_conformance.errors import SuiteError
@@ -110,6 +111,7 @@ def command(
             findings = [report.result for report in reports if not report.is_ours]
             found = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
             tried = f"{fuzzer.examples.total():,} examples with seed {seed}"
+            click.echo(f"The examples were judged by version {spec.version()} of the spec.")
             click.echo(f"{visible(judge.greeting.name)}: {tried}; {found}" + (f", saved in {out}" if findings else ""))
 
     if any(result.outcome in FAILING for result in findings):

@@ -8,6 +8,7 @@ from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 from muster.core.registry.lines import rows_in
@@ -32,44 +33,53 @@ class Change(NamedTuple):
 
 
 class Readings:
-    """Follows a table from one reading to the next. `table` is the latest."""
+    """Follows a table from one reading to the next. `data` and `table` are the latest."""
 
     def __init__(self, data: bytes = b"") -> None:
-        self.table = Table(data)
+        self.data = data
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.data)
 
     @cached_property
     def rows_by_wid(self) -> Counter[str]:
         """Counts the rows of each wid. The table is parsed for that only once, and each change then keeps it true."""
         return Counter([row.wid for row in self.table.each_row()])
 
-    def advance(self, data: bytes) -> list[Change]:
-        """Takes the next reading, and lists what has changed. Order, padding and line ends are no change."""
-        if data == self.table.to_bytes():
+    def changes_to(self, data: bytes) -> list[Change]:
+        """Lists what differs in another reading. Order, padding and line ends are no change."""
+        if data == self.data:
             return []
-        old_lines, new_lines = _unlike_lines(self.table.to_bytes(), data)
+        old_lines, new_lines = _unlike_lines(self.data, data)
         old, new = Counter(rows_in(b"\n".join(old_lines))), Counter(rows_in(b"\n".join(new_lines)))
         by_wid: defaultdict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
         for row in (old - new).elements():
             by_wid[row.wid][0].append(row)
         for row in (new - old).elements():
             by_wid[row.wid][1].append(row)
-        changes = [change for wid, (gone, come) in by_wid.items() for change in self._changes(wid, gone, come)]
-        self.table = Table(data)
+        return [change for wid, (gone, come) in by_wid.items() for change in self._changes(wid, gone, come)]
+
+    def advance(self, data: bytes, changes: list[Change] | None = None) -> list[Change]:
+        """Takes the next reading, and lists what has changed. A caller that knows the `changes` gives them."""
+        if data == self.data:
+            return []
+        changes = self.changes_to(data) if changes is None else changes
+        for change in changes:
+            self.rows_by_wid[change.wid] += (change.after is not None) - (change.before is not None)
+        self.data = data
+        vars(self).pop("table", None)
         return changes
 
     def _changes(self, wid: str, gone: list[Row], come: list[Row]) -> Iterator[Change]:
-        self.rows_by_wid[wid] = rows = self.rows_by_wid[wid] - len(gone) + len(come)
-        if not rows:
-            del self.rows_by_wid[wid]
-            yield Change(wid, gone[-1], None)
-            return
-        for index in range(max(len(gone), len(come))):
-            before = gone[index] if index < len(gone) else None
-            after = come[index] if index < len(come) else None
-            if before or index or rows > len(come):
-                yield Change(wid, before, after, rows - bool(after))
-            else:  # the first row of a new wid is no second one, whatever follows it
+        rows = self.rows_by_wid[wid] - len(gone) + len(come)
+        for index, (before, after) in enumerate(zip_longest(gone, come)):
+            if rows == len(come) and not gone and not index:  # the first row of a new wid is no second one
                 yield Change(wid, None, after)
+            elif not rows:  # of several that are all gone, the last is the one that leaves the wid with none
+                yield Change(wid, before, None, len(gone) - 1 - index)
+            else:
+                yield Change(wid, before, after, rows - (after is not None))
 
 
 def _unlike_lines(old: bytes, new: bytes) -> tuple[list[bytes], list[bytes]]:
