@@ -101,7 +101,7 @@ def test_a_breach_is_told_once(watcher, table, write, text, requirement, wid):
 )
 def test_another_spelling_or_a_lawful_change_is_no_breach(watcher, table, write, text):
     write(table, text)
-    assert (watcher.after(3), watcher.writes, watcher.is_in_doubt) == ([], 1, False)
+    assert (watcher.after(3), watcher.watch.writes, watcher.watch.is_in_doubt) == ([], 1, False)
 
 
 def test_no_part_of_a_write_in_place_is_a_breach(watcher, table):
@@ -110,14 +110,23 @@ def test_no_part_of_a_write_in_place_is_a_breach(watcher, table):
         in_place(table, data[:size])
         assert watcher.after(1.5) == []
         in_place(table, data)
-        assert (watcher.after(0), watcher.is_in_doubt) == ([], False)
+        assert (watcher.after(0), watcher.watch.is_in_doubt) == ([], False)
 
 
 def test_a_writer_that_has_the_file_open_is_given_longer(watcher, table):
     with table.open("w") as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file) as writer:
         assert watcher.after(9) == []
         writer.communicate(TABLE.encode())
-    assert (watcher.after(0), watcher.is_in_doubt) == ([], False)
+    assert (watcher.after(0), watcher.watch.is_in_doubt) == ([], False)
+
+
+def test_a_writer_that_never_pauses_is_blamed_only_for_what_it_has_lost(watcher, table):
+    found = []
+    for number in range(20):
+        for text in "", DONE, DONE + FAILED[:-9], DONE + FAILED + "\n" * number:
+            in_place(table, text)
+            found += watcher.after(0.07)
+    assert found == [("INV-1", "W1")]
 
 
 def test_an_editor_may_move_the_table_away_while_it_saves(watcher, table):

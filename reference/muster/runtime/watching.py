@@ -10,8 +10,7 @@ from pathlib import Path
 import psutil
 
 from muster.core.invariants.breach import Breach
-from muster.core.invariants.changes import Readings
-from muster.core.invariants.watching import PATIENCE_SECONDS, Reading
+from muster.core.invariants.watching import PATIENCE_SECONDS, Watch
 from muster.runtime.files import MAX_TABLE_BYTES, size_of_regular, too_large
 
 LOOK_SECONDS = 0.01
@@ -67,63 +66,45 @@ class _Version:
 
 
 class Watcher:
-    """`writes` counts the versions that have been judged. `obstacle` says why the latest has not been, if so."""
+    """Shows each version of a file to its `watch`."""
 
     def __init__(self, path: Path) -> None:
-        self.writes = 0
-        self.obstacle: str | None = None
         self._version = _first_version(path)
+        self._error: str | None = None
         self.has_seen_table = self._version.stamp is not None
-        self.judged = Readings(self._version.data)
-        self._has_failed = False
-        self._unjudged: Reading | None = None
-        self._in_doubt_since: float | None = None
+        self.watch = Watch(self._version.data)
 
     @property
-    def is_in_doubt(self) -> bool:
-        return self._in_doubt_since is not None
+    def obstacle(self) -> str | None:
+        """Says why the file is not being judged, if it is not."""
+        return self._error or self.watch.foreign_format
 
     def look(self) -> Iterator[Breach]:
         """Reads the table if it may have changed, and yields the breaches that are now certain."""
         try:
             yield from self._read_if_changed()
         except OSError as error:
-            self._has_failed, self.obstacle = True, f"it cannot be read: {error.strerror}"
-            return
-        version, now = self._version, time.monotonic()
-        in_doubt_for, unchanged_for = now - (self._in_doubt_since or now), now - version.seen_at
-        if self._unjudged and self._unjudged.is_whole(in_doubt_for, unchanged_for, version.is_being_written):
-            yield from self._judge(self._unjudged)
+            self._error = f"it cannot be read: {error.strerror}"
+        else:
+            yield from self.watch.breaches(time.monotonic(), self._version.is_being_written)
 
     def _read_if_changed(self) -> Iterator[Breach]:
         old = self._version
         is_due = not old.is_read_twice and time.monotonic() - old.seen_at >= _SECOND_READING_SECONDS
-        if old.is_current() and not (is_due or self._has_failed):
+        if old.is_current() and not (is_due or self._error):
             return
-        new = _Version(old.path)
-        if self._has_failed:
-            self._has_failed, self.obstacle = False, None
-        if new.stamp == old.stamp and new.data == old.data:
-            old.is_read_twice = True
+        new, self._error = _Version(old.path), None
+        is_same = new.stamp == old.stamp and new.data == old.data
+        if is_same or not new.is_intact():  # one that was written as it was read may be a mixture of two
+            old.is_read_twice |= is_same
             new.close()
             return
-        # A file that another has replaced is whole. An empty one may only have kept the place for that other.
-        if self._unjudged and old.data and old.is_intact() and not old.is_current():
-            yield from self._judge(self._unjudged)
+        if old.is_intact() and not old.is_current():
+            yield from self.watch.see_replacement()
         old.close()
         self._version = new
         self.has_seen_table |= new.stamp is not None
-        self._unjudged = Reading(new.data, self.judged) if new.is_intact() else None
-        self._in_doubt_since = self._in_doubt_since or new.seen_at
-
-    def _judge(self, reading: Reading) -> Iterator[Breach]:
-        self._unjudged = self._in_doubt_since = None
-        # A file in another format would look like a table with no rows. It is passed over.
-        self.obstacle = reading.foreign_format()
-        if self.obstacle is None:
-            self.writes += reading.data != self.judged.data
-            yield from reading.breaches
-            self.judged.advance(reading.data, reading.changes)
+        self.watch.see(new.data, new.seen_at)
 
     def close(self) -> None:
         self._version.close()

@@ -57,10 +57,10 @@ def command(path: Path, seconds: float | None, as_json: bool) -> None:
     table = path / "registry.tsv" if path.is_dir() else path
     looks = _Looks(seconds)
     with closing(Watcher(table)) as watcher:
-        if foreign := foreign_format(watcher.judged.table):
+        if foreign := foreign_format(watcher.watch.judged.table):
             raise SuiteError(f"{table}: {foreign}")
-        first, breaches, obstacles = watcher.judged.data, 0, dict[str, None]()
-        _tell(f"watching {table}, which has {_count(watcher.judged.rows_by_wid.total(), 'row')}")
+        first, breaches, obstacles = watcher.watch.judged.data, 0, dict[str, None]()
+        _tell(f"watching {table}, which has {_count(watcher.watch.judged.rows_by_wid.total(), 'row')}")
         for _ in looks.at(watcher):
             for breach in watcher.look():
                 breaches += 1
@@ -68,7 +68,7 @@ def command(path: Path, seconds: float | None, as_json: bool) -> None:
             if watcher.obstacle and watcher.obstacle not in obstacles:
                 obstacles[watcher.obstacle] = None
                 _tell(f"{table} is not judged for now: {watcher.obstacle}")
-    if watcher.is_in_doubt and not watcher.obstacle:
+    if watcher.watch.is_in_doubt and not watcher.obstacle:
         obstacles["a writer was still in the midst of rewriting it at the end"] = None
     if not watcher.has_seen_table:
         obstacles["it never existed"] = None
@@ -77,8 +77,8 @@ def command(path: Path, seconds: float | None, as_json: bool) -> None:
         spec=spec.version(),
         table=visible(str(table)),
         seconds=round(time.monotonic() - looks.began, 1),
-        rows=watcher.judged.rows_by_wid.total(),
-        writes=watcher.writes,
+        rows=watcher.watch.judged.rows_by_wid.total(),
+        writes=watcher.watch.writes,
         breaches=breaches,
         longest_gap_ms=math.ceil(looks.longest_gap * 1000),
         wrong_at_start=list(flaws_at_start(first)),
@@ -109,7 +109,7 @@ class _Looks:
             now = time.monotonic()
             is_over, is_overdue = now >= self._end, now >= self._end + 1.5 * PATIENCE_SECONDS
             yield
-            if is_overdue or (is_over and not watcher.is_in_doubt):
+            if is_overdue or (is_over and not watcher.watch.is_in_doubt):
                 return
             time.sleep(LOOK_SECONDS)
             self.longest_gap = max(self.longest_gap, time.monotonic() - now)

@@ -88,11 +88,18 @@ def _unlike_lines(old: bytes, new: bytes) -> tuple[list[bytes], list[bytes]]:
     old_lines: list[bytes] = []
     new_lines: list[bytes] = []
     at_old = at_new = 0
-    # Most writes change a line in its place, or add one at the end. So skip what is alike, and take a line of each.
+    # Most writes change, add or drop a few lines. So skip what is alike, and take lines until both are in step again.
     while len(old) - at_old > _SMALL_BYTES and len(old_lines) < _LINES_IN_STEP:
         alike = _whole_lines_alike(old, at_old, new, at_new)
-        at_old = _take_line(old, at_old + alike, old_lines)
-        at_new = _take_line(new, at_new + alike, new_lines)
+        at_old, at_new = at_old + alike, at_new + alike
+        old_line, new_line = _line_at(old, at_old), _line_at(new, at_new)
+        if added := _lines_before(old_line, new, at_new):
+            old_line, new_line = b"", added
+        elif dropped := _lines_before(new_line, old, at_old):
+            old_line, new_line = dropped, b""
+        old_lines.append(old_line)
+        new_lines.append(new_line)
+        at_old, at_new = at_old + len(old_line), at_new + len(new_line)
     old_rest, new_rest = Counter(old[at_old:].split(b"\n")), Counter(new[at_new:].split(b"\n"))
     unlike = {line for line, _ in old_rest.items() ^ new_rest.items()}
     old_lines += [line for line in old_rest if line in unlike for _ in range(old_rest[line])]
@@ -112,8 +119,11 @@ def _whole_lines_alike(old: bytes, at_old: int, new: bytes, at_new: int) -> int:
     return max(0, old.rfind(b"\n", at_old, at_old + alike) + 1 - at_old)
 
 
-def _take_line(data: bytes, start: int, lines: list[bytes]) -> int:
-    """Adds the line that begins at `start` to `lines`, and returns where the next begins."""
-    end = data.find(b"\n", start) + 1 or len(data)
-    lines.append(data[start:end].removesuffix(b"\n"))
-    return end
+def _line_at(data: bytes, start: int) -> bytes:
+    return data[start : data.find(b"\n", start) + 1 or len(data)]
+
+
+def _lines_before(line: bytes, data: bytes, start: int) -> bytes:
+    """Gives the lines from `start` up to this one, if it comes soon after."""
+    found = data.find(b"\n" + line, start, start + _BLOCK_BYTES)
+    return data[start : found + 1] if line and found >= 0 else b""

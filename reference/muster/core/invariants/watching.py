@@ -2,11 +2,11 @@
 
 How it works. A writer that changes the table in place can be seen in the midst of a write, when rows seem to be gone.
 So each reading is first weighed against the last that was judged. One that shows nothing wrong is judged at once. Any
-other is in doubt until `is_whole` says that its writer has finished, and is dropped if a later reading comes first.
+other is in doubt until something shows that its writer had finished. Of a run of readings in doubt, only the fullest
+and the latest are kept: a row that the fullest lacks has been missing all along.
 """
 
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
 from functools import cached_property
 
 from muster.core.invariants import rows
@@ -22,18 +22,13 @@ _LONGEST_STALL_SECONDS = 10.0  # for one that has it open, and writes nothing
 _MUCH_SHORTER_BYTES = 1 << 14  # a reading that has lost so much is taken to be cut short, and need not be parsed
 
 
-class Doubt(Enum):
-    NONE = auto()
-    MAY_BE_TORN = auto()  # it shows a breach, as a mixture of two versions might
-    MAY_BE_CUT = auto()  # rows are missing, or the end of a line
-
-
-class Reading:
+class _Reading:
     """The bytes of the table at one moment, weighed against the last reading that was judged."""
 
-    def __init__(self, data: bytes, judged: Readings) -> None:
+    def __init__(self, data: bytes, seen_at: float, judged: Readings) -> None:
         self.data = data
-        self.has_shrunk = len(data) < len(judged.data)
+        self.seen_at = seen_at
+        self.was_left = False  # no process had the file open to write
         self._judged = judged
 
     @cached_property
@@ -41,23 +36,21 @@ class Reading:
         return self._judged.changes_to(self.data)
 
     @cached_property
-    def doubt(self) -> Doubt:
+    def shortfall(self) -> tuple[int, bool, int]:
+        """Says how much is missing: many bytes, the end of a line, and rows. It is least in the fullest reading."""
         before = self._judged.data
-        if len(self.data) < len(before) - _MUCH_SHORTER_BYTES or (_ends_midway(self.data) and not _ends_midway(before)):
-            return Doubt.MAY_BE_CUT
-        if any(change.after is None for change in self.changes):
-            return Doubt.MAY_BE_CUT
-        return Doubt.MAY_BE_TORN if self.breaches or _ends_midway(self.data) else Doubt.NONE
+        is_cut = _ends_midway(self.data) and not _ends_midway(before)
+        if (lost_bytes := len(before) - len(self.data)) > _MUCH_SHORTER_BYTES:
+            return lost_bytes, is_cut, 0
+        return 0, is_cut, sum(change.after is None for change in self.changes)
 
-    def is_whole(self, in_doubt_for: float, unchanged_for: float, is_being_written: Callable[[], bool]) -> bool:
-        """`in_doubt_for` counts the seconds since the first of the readings that have not been judged."""
-        has_waited = in_doubt_for >= PATIENCE_SECONDS
-        if self.doubt is Doubt.NONE or unchanged_for >= _LONGEST_STALL_SECONDS:
-            return True
-        if self.doubt is Doubt.MAY_BE_CUT and not has_waited:
-            return False
-        # Some writers never close the file. A table that has grown for all that time is not cut short.
-        return (has_waited and not self.has_shrunk and not _ends_midway(self.data)) or not is_being_written()
+    @property
+    def shows_nothing_wrong(self) -> bool:
+        return not (any(self.shortfall) or _ends_midway(self.data) or self.breaches)
+
+    @property
+    def has_grown(self) -> bool:
+        return len(self.data) >= len(self._judged.data) and not _ends_midway(self.data)
 
     @cached_property
     def breaches(self) -> list[Breach]:
@@ -65,13 +58,68 @@ class Reading:
         lines = self._unreadable_lines() if any(breach.after is None for breach in found) else {}
         return [_explained(breach, lines.get(breach.wid)) for breach in found if not _is_deletion(breach, lines)]
 
-    def foreign_format(self) -> str | None:
-        """Says what the file is, if it is plainly no table."""
-        return None if self.changes and self.doubt is Doubt.NONE else diagnosis.foreign_format(Table(self.data))
-
     def _unreadable_lines(self) -> dict[str, bytes]:
         lines = [line for line in Table(self.data).lines() if not is_row(line)]
         return {line.partition(b"\t")[0].strip(b" ").decode(errors="replace"): line for line in lines}
+
+
+class Watch:
+    """`writes` counts the readings that have been judged. `foreign_format` says what the last was, if no table."""
+
+    def __init__(self, data: bytes) -> None:
+        self.judged = Readings(data)
+        self.writes = 0
+        self.foreign_format: str | None = None
+        self._latest: _Reading | None = None
+        self._fullest: _Reading | None = None
+        self._in_doubt_since = 0.0
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._latest is not None
+
+    def see(self, data: bytes, now: float) -> None:
+        """Takes the file's new bytes. `now` is in seconds, from any start."""
+        self._latest = reading = _Reading(data, now, self.judged)
+        if self._fullest is None:
+            self._fullest, self._in_doubt_since = reading, now
+        elif reading.shortfall < self._fullest.shortfall or (
+            reading.shortfall == self._fullest.shortfall and not self._fullest.was_left
+        ):
+            self._fullest = reading
+
+    def see_replacement(self) -> Iterator[Breach]:
+        """Another file has taken the place of the latest, which was whole. An empty one may only have kept a place."""
+        if self._latest and self._latest.data:
+            yield from self._judge(self._latest)
+
+    def breaches(self, now: float, is_being_written: Callable[[], bool]) -> Iterator[Breach]:
+        """Judges what is no longer in doubt. `is_being_written` is about the latest reading, and is slow."""
+        latest, fullest = self._latest, self._fullest
+        if not (latest and fullest):
+            return
+        age = now - latest.seen_at
+        if latest.shows_nothing_wrong or age >= _LONGEST_STALL_SECONDS:
+            yield from self._judge(latest)
+            return
+        if not latest.was_left and (latest is fullest or age >= PATIENCE_SECONDS):
+            latest.was_left = not is_being_written()
+        if latest.was_left and (age >= PATIENCE_SECONDS or not any(latest.shortfall)):
+            yield from self._judge(latest)
+        elif now - self._in_doubt_since >= PATIENCE_SECONDS and (fullest.was_left or fullest.has_grown):
+            yield from self._judge(fullest)  # some writers never close the file, and some never pause
+            if latest is not fullest:
+                self.see(latest.data, now)
+
+    def _judge(self, reading: _Reading) -> Iterator[Breach]:
+        self._latest = self._fullest = None
+        # A file in another format would look like a table with no rows. It is passed over.
+        has_new_rows = reading.shows_nothing_wrong and reading.changes
+        self.foreign_format = None if has_new_rows else diagnosis.foreign_format(Table(reading.data))
+        if self.foreign_format is None:
+            self.writes += reading.data != self.judged.data
+            yield from reading.breaches
+            self.judged.advance(reading.data, reading.changes)
 
 
 def flaws_at_start(data: bytes) -> Iterator[str]:
