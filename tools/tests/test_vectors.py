@@ -8,13 +8,15 @@ import shutil
 import subprocess
 
 import jsonschema
+import msgspec
 import pytest
 
+from muster.core import spec
 from muster_conformance.adapters.launcher import REFERENCE_ADAPTER
 from muster_conformance.catalogue.cases import load_cases
 from muster_conformance.catalogue.export import export
 from muster_conformance.catalogue.portable import portable
-from muster_conformance.catalogue.vectors.derive import PROFILES
+from muster_conformance.catalogue.vectors.derive import PROFILES, derive
 from muster_conformance.power import planting
 from muster_conformance.scenes.templates import fill
 
@@ -67,6 +69,20 @@ def test_each_case_has_vectors_unless_it_needs_a_process(exported, vectors):
     without = {case.id for case in load_cases(only=PROFILES)} - {vector["id"].partition("#")[0] for vector in vectors}
     assert reasons.keys() == without | {"lock/*", "engine/*", "dispatcher/*", "supervisor/*"}
     assert {name: reasons[name] for name in without if "needs a process" not in reasons[name]} == {}
+
+
+@pytest.mark.parametrize("step", [{"do": "remember"}, {"do": "file", "path": "other", "expect": None}])
+def test_a_step_that_no_vector_stands_for_leaves_its_case_out_and_says_so(exported, step):
+    [case] = [each for each in load_cases([exported / "cases/registry.json"]) if each.id == "registry/lines/bom"]
+    assert derive([case])[0]
+    vectors, reasons = derive([msgspec.structs.replace(case, steps=[*case.steps, step])])
+    assert (vectors, step["do"] in reasons[case.id]) == ([], True)
+
+
+def test_the_export_names_the_specs_version(exported, vectors):
+    assert {each["spec"] for each in [json.loads((exported / "manifest.json").read_text()), *vectors]} == {
+        spec.version()
+    }
 
 
 def test_the_vectors_and_the_chapters_example_fit_the_schema(exported, vectors, examples):

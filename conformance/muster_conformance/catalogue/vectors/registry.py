@@ -15,6 +15,9 @@ from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import parse_step
 from muster_conformance.steps.requests import Request
 
+# The steps that look at the saved table, with the fields that vectors can stand for. No other field is passed over.
+_LOOKS = {"registry.table": {"do", "rows", "keeps", "lines"}, "file": {"do", "expect"}, "unchanged": {"do"}}
+
 
 def drafts_of(steps: list[dict[str, Any]]) -> list[Draft]:
     """`steps` have every argument and no variable."""
@@ -23,7 +26,7 @@ def drafts_of(steps: list[dict[str, Any]]) -> list[Draft]:
     for step in steps:
         if step["do"] == "write" and step.keys() == {"do", "files"} and step["files"].keys() == {TABLE}:
             table = tables.encoded(step["files"][TABLE])
-        elif step["do"] in ("registry.table", "file", "unchanged") and drafts and "path" not in step:
+        elif drafts and step.keys() <= _LOOKS.get(step["do"], set()):
             drafts[-1].accept = every([drafts[-1].accept, _afterwards(step, drafts[-1])])
         elif isinstance(request := parse_step(step), Request) and request.args.get("path", TABLE) == TABLE:
             result = fitting(request.expect, "/result", Universe(items=len((table or b"").strip(b"\n").split(b"\n"))))
