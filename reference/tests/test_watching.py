@@ -104,6 +104,13 @@ def test_another_spelling_or_a_lawful_change_is_no_breach(watcher, table, write,
     assert (watcher.after(3), watcher.watch.writes, watcher.watch.is_in_doubt) == ([], 1, False)
 
 
+def test_a_writer_that_never_notes_the_end_is_not_held_to_that(watcher, table):
+    by_rename(table, RUNNING)
+    watcher.after(3)
+    by_rename(table, line("W1", "DONE"))
+    assert (watcher.after(3), watcher.watch.writes) == ([], 2)
+
+
 def test_no_part_of_a_write_in_place_is_a_breach(watcher, table):
     data = (TABLE + line("W4", "FAILED", f"{ENDED} fail=out-of-paper")).encode()
     for size in range(len(data)):

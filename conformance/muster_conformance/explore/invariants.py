@@ -7,6 +7,7 @@ killed, or failed in some way other than a refusal, may or may not have been mad
 from collections import Counter
 from collections.abc import Iterator
 
+from muster.core.invariants import answers
 from muster.core.registry.table import Table
 from muster_conformance.explore import power_cut
 from muster_conformance.explore.history import (
@@ -82,34 +83,32 @@ def _causes_of_loss(history: History, fatal: int) -> tuple[str, ...]:
 
 
 def _wrong_rows(history: History) -> Iterator[Violation]:
-    rows = Counter(wids_in(_last_table(history)))
-    answers, end = _answers(history), len(history.events) - 1
-    first_with: dict[str, Answered] = {}
-    for index, answer in answers:
-        if answer.outcome == "acknowledged" and (other := first_with.setdefault(answer.wid, answer)) is not answer:
-            message = f"{other.writer} and {answer.writer} were both told that they had added {answer.wid}"
-            yield Violation(("LCK-1",), message, index)
-    if history.scenario.work == "same-row":
-        return
-    for index, answer in answers:
-        if rows[answer.wid] > 1:
-            yield Violation(("LCK-1",), f"the table has {rows[answer.wid]} rows for {answer.wid}", index, end)
-        if answer.outcome == "refused" and rows[answer.wid] and answer.wid != LAST:
-            message = f"{answer.writer} refused the row {answer.wid} as {answer.detail}, and yet the table has it"
-            yield Violation(("LCK-17" if _failed_after_saving(history) else "LCK-2",), message, index, end)
+    """A row that is lost has been found already, at the call that lost it."""
+    events, end = _answers(history), len(history.events) - 1
+    given = [_as_answer(event) for _, event in events]
+    for found in answers.of_additions(given, Counter(wids_in(_last_table(history)))):
+        index, event = events[found.answers[-1]]
+        if found.kind == "told twice":
+            yield Violation(("LCK-1",), found.message, index)
+        elif history.scenario.work == "same-row":
+            continue
+        elif found.kind == "several rows":
+            yield Violation(("LCK-1",), found.message, index, end)
+        elif found.kind == "refused" and event.wid != LAST:
+            yield Violation(("LCK-17" if _failed_after_saving(history) else "LCK-2",), found.message, index, end)
 
 
 def _counted_twice(history: History) -> Iterator[Violation]:
-    first_with: dict[int, Answered] = {}
-    for index, answer in _answers(history):
-        if answer.count is not None and (other := first_with.setdefault(answer.count, answer)) is not answer:
-            message = f"{other.writer} and {answer.writer} both raised the counter to {answer.count}"
-            yield Violation(("LCK-1", "LCK-2"), message, index)
-    row = Table(_last_table(history)).find(COUNTER)
-    saved = (row.get("count") if row else None) or ""
-    if not saved.isdecimal() or int(saved) < len(first_with):
-        message = f"{len(first_with)} increments were acknowledged, and the counter is {saved or 'gone'}"
-        yield Violation(("LCK-1", "LCK-2"), message, len(history.events) - 1)
+    events, row = _answers(history), Table(_last_table(history)).find(COUNTER)
+    given, saved = [_as_answer(event) for _, event in events], row.get("count") if row else None
+    for found in answers.of_increments(given, saved, most_unknown=len(history.events)):
+        index = events[found.answers[-1]][0] if found.answers else len(history.events) - 1
+        yield Violation(("LCK-1", "LCK-2"), found.message, index)
+
+
+def _as_answer(event: Answered) -> answers.Answer:
+    outcome = event.outcome if event.outcome in ("acknowledged", "refused") else "unknown"
+    return answers.Answer(event.writer, event.wid, outcome, event.detail, event.count)
 
 
 def _stalls(history: History) -> Iterator[Violation]:

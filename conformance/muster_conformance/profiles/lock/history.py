@@ -1,12 +1,13 @@
 """Records what concurrent writers were asked and what they answered, and judges the table by that afterwards."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import msgspec
 
+from muster.core.invariants import answers
 from muster_conformance.adapters.protocol import UNSAVED
 from muster_conformance.errors import Mismatch
 from muster_conformance.profiles.lock.tracing import Tracer
@@ -45,6 +46,14 @@ class Write(msgspec.Struct):
     @property
     def refusal(self) -> str | None:
         return self.pending.reply.refused if self.pending.reply else None
+
+    @property
+    def answer(self) -> answers.Answer:
+        if self.result is not None:
+            return answers.Answer(self.writer, self.wid, "acknowledged", counted=self.result.get("count"))
+        if self.refusal in (None, UNSAVED):
+            return answers.Answer(self.writer, self.wid, "unknown")
+        return answers.Answer(self.writer, self.wid, "refused", self.refusal or "")
 
     def events(self) -> Iterable[Event]:
         asked = f"{self.pending.op.name} {self.wid}"
@@ -86,39 +95,19 @@ class History:
         table = self._scene.folder.table()
         if lost := self._rows_before - {row.wid for row in table.rows}:
             self.fail(f"the row {min(lost)}, which was there from the start, is gone")
-        by_wid: dict[tuple[str, str], list[Write]] = defaultdict(list)
-        for write in self.writes:
-            by_wid[write.pending.op.name, write.wid].append(write)
+        adds = [write for write in self.writes if write.pending.op.name == ADD]
         rows = Counter(row.wid for row in table.rows)
-        for (op, wid), writes in by_wid.items():
-            if op == ADD:
-                self._judge_adds(wid, writes, rows[wid])
-            else:
-                self._judge_counter(writes, row.get("count") if (row := table.find(wid)) else None)
+        self._fail_on(answers.of_additions([write.answer for write in adds], rows), adds)
+        increments = [write for write in self.writes if write.pending.op.name == INCREMENT]
+        for wid in dict.fromkeys(write.wid for write in increments):
+            writes = [write for write in increments if write.wid == wid]
+            given, saved = [write.answer for write in writes], row.get("count") if (row := table.find(wid)) else None
+            unknown = sum(answer.outcome == "unknown" for answer in given)
+            self._fail_on(answers.of_increments(given, saved, unknown), writes)
 
-    def _judge_adds(self, wid: str, writes: list[Write], rows: int) -> None:
-        acknowledged = [write for write in writes if write.result is not None]
-        if len(acknowledged) > 1:
-            first, second = acknowledged[:2]
-            self.fail(f"{first.writer} and {second.writer} were both told that they had added {wid}", first, second)
-        if acknowledged and not rows:
-            self.fail(f"{acknowledged[0].writer} acknowledged the row {wid}, and it is lost", *acknowledged)
-        if rows > 1:
-            self.fail(f"the table has {rows} rows for {wid}", *writes)
-        if rows and all(write.refusal not in (None, UNSAVED) for write in writes):
-            self.fail(f"adding {wid} was refused, and yet the table has that row", *writes)
-        if not rows and any(write.refusal == "wid-taken" for write in writes):
-            self.fail(f"{wid} was refused as taken, and the table has no such row", *writes)
-
-    def _judge_counter(self, writes: list[Write], saved: str | None) -> None:
-        first_with: dict[int, Write] = {}
-        for write in writes:
-            if write.result is not None and (other := first_with.setdefault(write.result["count"], write)) is not write:
-                count = write.result["count"]
-                self.fail(f"{other.writer} and {write.writer} both raised the counter to {count}", other, write)
-        unanswered = sum(write.pending.reply is None or write.refusal == UNSAVED for write in writes)
-        if saved not in [str(len(first_with) + maybe) for maybe in range(unanswered + 1)]:
-            self.fail(f"{len(first_with)} increments were acknowledged, and the counter is {saved}")
+    def _fail_on(self, contradictions: Iterable[answers.Contradiction], writes: list[Write]) -> None:
+        for found in contradictions:
+            self.fail(found.message, *(writes[place] for place in found.answers))
 
     def fail(self, message: str, *proof: Write) -> NoReturn:
         details = {"timeline": self._timeline(proof or self.writes[-4:])}

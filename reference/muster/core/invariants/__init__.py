@@ -5,6 +5,7 @@
 | `changes.py` | nothing; it finds the rows that differ between two readings of a table |
 | `rows.py` | one such change: INV-1 to INV-4 |
 | `promises.py` | the table against receipts, turns and replies, and a port at rest: INV-4 to INV-9 |
+| `answers.py` | what racing writers were told, against the table that they left |
 | `handles.py` | successive answers about a supervisor's handle, which keeps no table |
 | `watching.py` | a live table whose writer is unknown, and may be in the midst of a write |
 

@@ -7,7 +7,7 @@ and the latest are kept: a row that the fullest lacks has been missing all along
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from muster.core.invariants import rows
 from muster.core.invariants.breach import Breach
@@ -54,7 +54,8 @@ class _Reading:
 
     @cached_property
     def breaches(self) -> list[Breach]:
-        found = [breach for change in self.changes for breach in rows.breaches_of(_unquoted(change), _is_binding)]
+        binds = _rules_known_to(self.data)
+        found = [breach for change in self.changes for breach in rows.breaches_of(_unquoted(change), binds)]
         lines = self._unreadable_lines() if any(breach.after is None for breach in found) else {}
         return [_explained(breach, lines.get(breach.wid)) for breach in found if not _is_deletion(breach, lines)]
 
@@ -124,12 +125,12 @@ class Watch:
 
 def flaws_at_start(data: bytes) -> Iterator[str]:
     """Says what is wrong with a table as it is first seen. Nobody is blamed, since no change of it was seen."""
-    readings = Readings(data)
+    readings, binds = Readings(data), _rules_known_to(data)
     for wid, count in readings.rows_by_wid.items():
         if count > 1:
             yield f"INV-4: {wid} has {count} rows"
     for row in readings.table.each_row():
-        for breach in rows.misfits(None, _without_quotes(row), _is_binding):
+        for breach in rows.misfits(None, _without_quotes(row), binds):
             yield f"{breach.requirement}: {breach.message}"
 
 
@@ -137,9 +138,10 @@ def _ends_midway(data: bytes) -> bool:
     return bool(data) and not data.endswith(b"\n")
 
 
-def _is_binding(rule: rows.TokenRule) -> bool:
-    """A writer that uses an extension's token is held to that extension."""
-    return not rule.advisory
+def _rules_known_to(data: bytes) -> Callable[[rows.TokenRule], bool]:
+    """Nothing is declared, so a token is judged wherever it is used, and is needed only in a table that uses it."""
+    is_used = cache(lambda key: f"{key}=".encode() in data)
+    return lambda rule: not rule.advisory and (not rule.needed_by or is_used(rule.key))
 
 
 def _unquoted(change: Change) -> Change:

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from muster.core.edits import is_terminal
+from muster.core.invariants.rows import changed_verdict
 from muster.core.machines import machine
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.diagnosis import is_blank_line, why_unreadable
@@ -20,7 +21,6 @@ from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster.core.registry.wids import TakenWids
 
-_VERDICT_KEYS = "ended_at", "fail", "stop"
 _OWNER_KEYS = "proc", "inst"
 _FIRST_WORD = re.compile(rb"[\w-]+")
 
@@ -69,7 +69,7 @@ def _check(table: Table, removed: list[bytes], added: list[bytes], may_take: Cal
 def _check_change(old: Row, new: Row, may_take: Callable[[Process], bool]) -> None:
     moves = new.status != old.status
     if is_terminal(old.status):  # REG-41
-        if moves or any(new.get(key) != old.get(key) for key in _VERDICT_KEYS):
+        if changed_verdict(old, new) or new.get("stop") != old.get("stop"):
             raise Refusal(Code.FROZEN, f"the filter changed the verdict of {old.wid!r}, which is {old.status}")
     elif moves and not _is_a_move(old.status, new.status):  # REG-38
         raise Refusal(Code.ILLEGAL_MOVE, f"{old.wid!r} is {old.status}, so it cannot become {new.status}")

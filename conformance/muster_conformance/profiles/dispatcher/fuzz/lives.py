@@ -18,6 +18,7 @@ from muster_conformance.profiles.registry.messages import Move
 from muster_conformance.profiles.registry.steps import CheckTable
 from muster_conformance.scenes.templates import literal
 from muster_conformance.steps.callbacks import CheckCalls, ScriptCalls
+from muster_conformance.steps.conclusion import Conclude
 from muster_conformance.steps.files import CheckFile, Remove, Write
 from muster_conformance.steps.processes import Start
 from muster_conformance.steps.requests import Settle
@@ -69,6 +70,8 @@ class Lives(DispatcherModel):
             self.act(each, 4, 4)
             self.patrol(each)
         self._operate("round", Patrol(), "DSP-21", trouble="")
+        if draw.chance(0.3):  # it costs three more rounds
+            self.do(Conclude())
 
     def actions(self) -> dict[Action, float]:
         has_workers = 1 if self._wids else 0

@@ -1,11 +1,11 @@
-"""The fuzzer's judge. It compares the world after an operation with the world before, whatever led up to that.
+"""The fuzzer's comparison with the core. It goes by the world before an operation and after it, and not by the way.
+What holds of every operation is left to the invariants.
 
 So a run need not know in which order a port took its rows, or how far it came before it was killed. What had to happen
 is the core's to say: its operations are run on a snapshot of the folder, which carries out their effects.
 """
 
 import os
-from collections import Counter
 from contextlib import suppress
 from datetime import UTC
 from io import FileIO
@@ -93,15 +93,11 @@ def _sidecars_in(folder: str) -> dict[str, str]:
 
 
 class _Memory:
-    """What one audit leaves for the next. `due` has the pid under which each worker's receipt fell due, and one that
-    could be dropped is `excused`.
-    """
+    """What one audit leaves for the next. `due` are the workers whose receipts have fallen due."""
 
     def __init__(self, scene: Scene) -> None:
         self.snapshot = _Snapshot(scene)
-        self.due: dict[str, int] = {}
-        self.excused: set[str] = set()
-        self.crashes = 0
+        self.due: set[str] = set()
 
 
 @step("dispatcher.audit")
@@ -124,8 +120,7 @@ class Audit(Step):
         before, memory.snapshot = memory.snapshot, _Snapshot(scene)
         if self.after:
             scene.callbacks.scripts.clear()
-            if self.trouble == "crash":
-                memory.crashes += 1
+            scene.observer.check()  # so each wid still has its one row
             _Auditor(self, scene, memory, before).judge()
 
 
@@ -148,9 +143,6 @@ class _Auditor:
         return owner_evidence(row, self.me, lambda process: NOT_DEAD.get(str(process.pid), "dead"))
 
     def judge(self) -> None:
-        counts = Counter(row.wid for row in self.after.table.rows)
-        for wid in self.before.rows.keys() - {self.audit.wid}:
-            self.require("DSP-22", 1, counts[wid], f"the number of rows of {wid}")
         match self.audit.after:
             case "round":
                 self._round()
@@ -201,9 +193,8 @@ class _Auditor:
         for wid, row in before.rows.items():
             now = self.after.rows[wid]
             if is_terminal(row.status):
-                self.require("DSP-22", row.status, now.status, f"the status of {wid}")
                 if row.get("notify") == receipts.PENDING and self.owner(row) != "other":
-                    self._note_receipt_due(row, int(row.tokens["proc"]))
+                    self._note_receipt_due(row)
             elif judgement := judgements.get(wid):
                 if judgement.rule.then == "retry" and audit.trouble != "lock":
                     creations += 1
@@ -211,16 +202,16 @@ class _Auditor:
                     self._outcome(rule, judgement, now)
                 self._alerts(judgement, now)
                 if is_terminal(now.status) and "notify" in before.due_after(row, now.status, self.watch):
-                    self._note_receipt_due(row, audit.pid)
+                    self._note_receipt_due(row)
             else:
                 self.require("DSP-22", _view(row), _view(now), f"row {wid}, by the rule not-ours")
         self.require("DSP-24", {"$between": [0, creations]}, len(self.made("create")), "the sessions created")
         self._receipts()
         self._archiving()
 
-    def _note_receipt_due(self, row: Row, pid: int) -> None:
+    def _note_receipt_due(self, row: Row) -> None:
         if receipts.is_deliverable_to(row.get("report_to") or "") and not self.before.has_had_receipt(row.wid):
-            self.memory.due.setdefault(row.wid, pid)
+            self.memory.due.add(row.wid)
 
     def _outcome(self, rule: str, judgement: RowJudgement, now: Row) -> None:
         row, then, trouble, wid = judgement.row, judgement.rule.then, self.audit.trouble, judgement.row.wid
@@ -272,24 +263,13 @@ class _Auditor:
 
     def _receipts(self) -> None:
         texts = [call.text for call in self.scene.part(Host).accepted if call.session_id == BOSS]
-        is_calm = not self.audit.trouble and BOSS in self.before.sessions
         for wid, row in self.after.rows.items():
-            copies, due_under = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], self.memory.due.get(wid)
-            what = f"the receipts of {wid}"
-            if due_under is None:
+            copies, what = [text for text in texts if f"WORKER_{wid}_AUTO_" in text], f"the receipts of {wid}"
+            if wid not in self.memory.due:
                 self.require("DSP-35" if self.before.has_had_receipt(wid) else "DSP-33", [], copies, what)
-                continue
-            self.require("DSP-34", {"$each": {"$contains": [f"WORKER_{wid}_AUTO_{row.status}"]}}, copies, what)
             self.require("DSP-34", {"$each": {"$not": {"$contains": [FORGERY]}}}, copies, what)
             if self.scene.port.declares("dispatcher-ledger"):
                 self.require("DSP-37", {"$each": {"$contains": [f"{wid}:{row.get('retries') or 0}"]}}, copies, what)
-            self.require("DSP-35", {"$between": [0, 1 + self.memory.crashes]}, len(copies), f"the number of {what}")
-            is_ours = due_under == self.me.pid
-            if "notify" not in self.after.due_after(row, row.status, self.watch):
-                self.memory.excused.add(wid)
-            may_lapse = wid in self.memory.excused or not self.after.sidecars[wid]
-            if is_calm and not may_lapse and (is_ours or self.scene.port.declares("dispatcher-takeover")):
-                self.require("DSP-35" if is_ours else "DSP-29", {"$not": []}, copies, what)
 
     def _archiving(self) -> None:
         archived = [call["sessionId"] for call in self.made("archive")]

@@ -2,6 +2,7 @@
 
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import Model, as_fixture, request
+from muster_conformance.profiles.supervisor.fuzz.commands import StaleCommands
 from muster_conformance.profiles.supervisor.fuzz.conversations import Conversations
 from muster_conformance.profiles.supervisor.fuzz.lives import Lives
 from muster_conformance.profiles.supervisor.messages import Start, Status
@@ -25,4 +26,4 @@ class Starts(Model):
         self.ask(Status(worker="once"), "SUP-5", needs=["envelope"], expect={"exit_code": len(arguments) or None})
 
 
-MODELS = [Lives, Conversations, Starts]
+MODELS = [Lives, Conversations, StaleCommands, Starts]

@@ -44,6 +44,9 @@ class Lives(Model):
 
     def _live(self, draw: Draw) -> None:
         self._launch()
+        self._is_strict = draw.chance(0.3)  # the others go on past a SHOULD that is broken
+        if draw.chance(0.08):
+            self.never_get_ready(draw)
         self.act(draw, 8, 28)
         if self._handle.state == State.STARTING:
             self.get_ready(draw)
@@ -102,6 +105,11 @@ class Lives(Model):
         self.do(Await(request=self._name, waiting=True), "SUP-4")
         self._write(message_piece("ready", None, token=self._token))
         self.do(Await(request=self._name), "SUP-4")
+
+    def never_get_ready(self, draw: Draw) -> None:
+        if draw.chance():
+            self._connect()
+        self._advance(8)
 
     def stranger(self, draw: Draw) -> None:
         self._connect()
@@ -260,6 +268,8 @@ class Lives(Model):
         if refusal := refusal_of(decide):
             codes = ["wrong-state", "stale"] if rule_of_ids else ["wrong-state"]  # SUP-1 leaves the choice
             self.ask(command, rule_of_ids if refusal.code == Code.STALE else "SUP-1", refused=codes)
+            if self._is_strict and refusal.code == Code.STALE:
+                self.ask(command, "SUP-40", refused=["stale"])
             self._hear("SUP-1")
         else:
             self.ask(command, rule, **if_taken)
