@@ -52,6 +52,11 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
         overlapping = {raw.get("on", MAIN) for raw in self.steps if raw.get("begin")}
         return len(overlapping) > 1 or any(step.is_race for step in self.program)
 
+    @property
+    def is_survey(self) -> bool:
+        """Whether it judges the other cases of its profile for leaks, and so has to run after them."""
+        return self.steps[-1].get("do") == "survey"
+
     @cached_property
     def program(self) -> list[Step]:
         program = []
@@ -93,7 +98,7 @@ def load_cases(paths: Sequence[Path] = (), only: Sequence[str] = (), keywords: S
     for name, count in Counter(case.id for case in cases).items():
         if count > 1:
             raise SuiteError(f"{count} cases have the id {name}")
-    return cases
+    return sorted(cases, key=lambda case: case.is_survey)
 
 
 def _check(case: Case, place: str, setup_steps: int) -> None:

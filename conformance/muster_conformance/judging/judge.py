@@ -25,6 +25,7 @@ from muster_conformance.errors import (
     WrongShape,
 )
 from muster_conformance.judging.results import Outcome, Result
+from muster_conformance.judging.survey import Survey
 from muster_conformance.scenes.folders import Folders
 from muster_conformance.scenes.lasting import Lasting
 from muster_conformance.scenes.scene import Scene
@@ -34,14 +35,15 @@ from muster_conformance.text import visible
 
 
 class Judge:
-    def __init__(self, launcher: Launcher, strict: bool = False) -> None:
+    def __init__(self, launcher: Launcher, strict: bool = False, survey: Survey | None = None) -> None:
         self.launcher = launcher
+        self._survey = survey or Survey()
         self._strict = strict
         try:
-            self._adapter: Adapter = launcher.greet(launcher.spawn())
+            self.adapter: Adapter = launcher.greet(launcher.spawn())
         except AdapterBroke as broke:
             raise SuiteError("\n".join([f"no handshake: {broke}", *broke.details.values()])) from None
-        self.greeting: Greeting = with_included(self._adapter.greeting)
+        self.greeting: Greeting = with_included(self.adapter.greeting)
         self._folders = Folders()
         self._lasting = Lasting()
 
@@ -50,7 +52,7 @@ class Judge:
 
     def __exit__(self, *_: object) -> None:
         self._lasting.close()
-        self._adapter.close()
+        self.adapter.close()
         self._folders.close()
 
     def judge(self, case: Case) -> tuple[Result, CaseEnded | None]:
@@ -58,11 +60,15 @@ class Judge:
         began, ending = time.monotonic(), None
         try:
             self.play(case)
+            if case.is_survey:
+                self._survey.conclude(self, case)
         except Allowed:
             pass
         except CaseEnded as ended:
             ending = ended
-        return self.result(case, ending, time.monotonic() - began), ending
+        seconds = time.monotonic() - began
+        self._survey.note(self.adapter, case, ending is None, seconds)
+        return self.result(case, ending, seconds), ending
 
     def why_not_run(self, case: Case) -> Skip | None:
         return why_not_run(case.profile, case.requirements, case.needs, self.greeting)
@@ -74,10 +80,10 @@ class Judge:
         """
         if skip := self.why_not_run(case):
             raise skip
-        if not self._adapter.is_running:
-            self._adapter = self.launcher.greet(self.launcher.spawn())
-        self._adapter.take_stderr()
-        scene = Scene(self.launcher, self._adapter, self.greeting, self._folders, self._lasting, recording)
+        if not self.adapter.is_running:
+            self.adapter = self.launcher.greet(self.launcher.spawn())
+        self.adapter.take_stderr()
+        scene = Scene(self.launcher, self.adapter, self.greeting, self._folders, self._lasting, recording)
         scene.observer.is_strict = self._strict
         try:
             _play(case, scene)

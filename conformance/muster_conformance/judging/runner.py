@@ -15,6 +15,7 @@ from muster_conformance.catalogue.selection import Selection
 from muster_conformance.errors import AdapterBroke, AdapterHung, CaseEnded, Skip
 from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import WOULD_HANG, Result, Run
+from muster_conformance.judging.survey import Survey
 from muster_conformance.judging.verdicts import verdicts_of
 
 _HANGS_IN_A_ROW = 3
@@ -73,7 +74,7 @@ def run_cases(
     """Judges the cases, unless the adapter's greeting is an obstacle to that. `selection` is how they were chosen."""
     began, breaker, waiting = time.monotonic(), Breaker(launcher.timeout), iter(cases)
     results: dict[str, Result] = {}
-    all_started = Event()
+    all_started, survey = Event(), Survey()
 
     def work(judge: Judge) -> None:
         # A pool that is interrupted as it starts a thread never joins it, so that thread must not be at work yet.
@@ -86,7 +87,7 @@ def run_cases(
             on_result(results[case.id])
 
     with ExitStack() as stack:
-        judges = [stack.enter_context(Judge(launcher, strict)) for _ in range(min(jobs, len(cases)))]
+        judges = [stack.enter_context(Judge(launcher, strict, survey)) for _ in range(min(jobs, len(cases)))]
         if in_the_way := list(obstacles(judges[0].greeting, selection.profiles)):
             results = {case.id: judges[0].result(case, Skip(f"not run: {in_the_way[0]}")) for case in waiting}
         with ThreadPoolExecutor(len(judges)) as pool:

@@ -14,7 +14,7 @@ Kind = Literal["descriptors", "threads", "child processes", "files"]
 Census = dict[Kind, int]
 
 
-def take_census(pid: int, folder: Path, files: str = "*") -> Census:
+def take_census(pid: int, folder: Path | None = None, files: str = "*") -> Census:
     """Counts for the port's process. Children include zombies; files are those beneath `folder` that fit a glob."""
     try:
         process = psutil.Process(pid)
@@ -22,12 +22,20 @@ def take_census(pid: int, folder: Path, files: str = "*") -> Census:
             "descriptors": process.num_fds(),
             "threads": process.num_threads(),
             "child processes": len(process.children(recursive=True)),
-            "files": len(list(folder.rglob(files))),
+            "files": len(list(folder.rglob(files))) if folder else 0,
         }
     except psutil.NoSuchProcess:
         raise AdapterBroke("the port's process has exited") from None
     except psutil.AccessDenied:
         raise Skip("the port has to run as Muster's user, for its descriptors to be counted") from None
+
+
+def count_held(pid: int) -> int | None:
+    """Counts descriptors and threads together, which is far quicker than a census. Gives None if it may not."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.num_fds() + process.num_threads()
+    return None
 
 
 def open_files(pid: int) -> Counter[str]:

@@ -4,6 +4,7 @@ A pool fills and then stays full, and a collector lets garbage gather and then f
 the rounds go on only while something still grows: a few for most ports, and hundreds before one is blamed.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
@@ -12,20 +13,43 @@ from muster_conformance.errors import Mismatch
 from muster_conformance.scenes.census import Census, Kind, open_files, take_census
 from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.scene import Scene
-from muster_conformance.steps.base import step
+from muster_conformance.steps.base import Step, step
 from muster_conformance.steps.nesting import Nesting
-from muster_conformance.steps.polling import eventually
 
 # REG-50. On macOS, that is all the descriptors that a process has unless it asks for more.
 MOST_KEPT = 256
 
 _ROUNDS_BETWEEN_COUNTS = 3
 _STEADY_GROWTH = 2  # between two counts; one more may be a descriptor that is just being closed
+_LOOK_SECONDS = 0.05
 _FREED_LATE: set[Kind] = {"descriptors", "threads"}
 
 
-def steady_growth(
-    play: Callable[[int], None], census: Callable[[], Census], most_rounds: Callable[[Kind], int] = lambda _: MOST_KEPT
+def find_leak(
+    pid: int,
+    play: Callable[[int], None],
+    census: Callable[[], Census],
+    patience: float,
+    most_rounds: Callable[[Kind], int] = lambda _: MOST_KEPT,
+) -> Mismatch | None:
+    """Plays rounds, and describes what leaks. The port has `patience` seconds after the last to free what it holds."""
+    rounds, first, last = _steady_growth(play, census, most_rounds)
+    if not last:
+        return None
+    deadline = time.monotonic() + patience
+    while last.keys() <= _FREED_LATE and time.monotonic() < deadline:
+        now = census()
+        if all(now[kind] - first[kind] < (last[kind] - first[kind]) / 2 for kind in last):
+            return None
+        time.sleep(_LOOK_SECONDS)
+    growth = ", and ".join(f"its {kind} from {first[kind]} to {last[kind]}" for kind in last)
+    commonest = "\n".join(f"{times:>4} {target}" for target, times in open_files(pid).most_common(3))
+    details = {"most of its descriptors": commonest} if "descriptors" in last and commonest else {}
+    return Mismatch(f"in {rounds} rounds of the same steps, the port has raised {growth}", details)
+
+
+def _steady_growth(
+    play: Callable[[int], None], census: Callable[[], Census], most_rounds: Callable[[Kind], int]
 ) -> tuple[int, Census, Census]:
     """Plays numbered rounds while anything grows. Gives how many, and the first and last counts of what leaks."""
     play(0)  # whatever is opened once, and then kept
@@ -71,15 +95,16 @@ class CheckLeaks(Nesting, kw_only=True):
         def census() -> Census:
             return take_census(pid, self.folder(scene), self.files)
 
-        def is_freed() -> bool:
-            now = census()
-            return all(now[kind] - first[kind] < (last[kind] - first[kind]) / 2 for kind in last)
+        if leak := find_leak(pid, play, census, scene.launcher.timeout, self.most_rounds):
+            scene.cleanup.callback(scene.port.adapters[MAIN].kill)  # or later cases would run out of descriptors
+            raise leak
 
-        rounds, first, last = steady_growth(play, census, self.most_rounds)
-        if not last or (last.keys() <= _FREED_LATE and eventually(scene, is_freed)):
-            return
-        growth = ", and ".join(f"its {kind} from {first[kind]} to {last[kind]}" for kind in last)
-        commonest = "\n".join(f"{times:>4} {target}" for target, times in open_files(pid).most_common(3))
-        details = {"most of its descriptors": commonest} if "descriptors" in last and commonest else {}
-        scene.cleanup.callback(scene.port.adapters[MAIN].kill)  # or later cases would run out of descriptors
-        raise Mismatch(f"in {rounds} rounds of the same steps, the port has raised {growth}", details)
+
+@step("survey")
+class SurveyLeaks(Step):
+    """Ends a case that runs after all others, and judges those of its profile for leaks, as `leaks` would. If none of
+    them has run, all do now. It does not apply if the steps before it leak too, from one `reset` to the next.
+    """
+
+    def run(self, scene: Scene) -> None:
+        scene.port.need_shared_pids()  # the judge does the rest, since that takes scenes of its own

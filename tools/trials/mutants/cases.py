@@ -26,7 +26,7 @@ def time_all(judge: Judge) -> dict[str, float]:
 
 def first_failure(judge: Judge, ids: list[str]) -> dict[str, str]:
     cases = {case.id: case for case in load_cases()}
-    for case in (cases[name] for name in ids):
+    for case in sorted((cases[name] for name in ids), key=lambda case: case.is_survey):
         if (result := judge.judge(case)[0]).outcome in FAILING and any(
             judge.judge(case)[0].outcome in FAILING for _ in range(_TRIES - 1)
         ):
