@@ -26,7 +26,7 @@ def read_table(path: Path, known: Table | None = None) -> Table:
 
     Every byte is read. As far as the file begins as `known` does, the two tables share their pages.
     """
-    with path.open("rb") as file:
+    with path.open("rb") as file:  # REG-50
         size = os.fstat(file.fileno()).st_size
         if size <= MAX_TABLE_BYTES:
             known, same = known or Table(), []

@@ -83,7 +83,7 @@ class Disk:
             raise files.too_large(self._table)
         stack = ExitStack()
         temporary = stack.enter_context(files.written_beside(self._table, pieces, self._mode))
-        self._temporaries[temporary] = stack
+        self._temporaries[temporary] = stack  # closed however the change ends (LCK-35)
         return temporary
 
 

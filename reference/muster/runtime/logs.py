@@ -30,7 +30,7 @@ class Log:
         if not (self._path and events):
             return
         with suppress(OSError):
-            if self._path.is_file() and self._path.stat().st_size >= self._max_bytes:
+            if self._path.is_file() and self._path.stat().st_size >= self._max_bytes:  # ENG-72, DSP-67
                 self._path.replace(f"{self._path}.1")
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,7 @@ class FileStore:
         return table
 
     def _real_path(self) -> Path:
-        """Follows links, since every name of one table has to lead to one lock (LCK-33)."""
+        """Follows links, since every name of one table has to lead to one lock (LCK-33). No path is cut (LCK-37)."""
         if self.path.exists() and not self.path.is_file():
             raise OSError(errno.EINVAL, "a table has to be a regular file", str(self.path))
         return Path(os.path.realpath(self.path)) if self.path.is_symlink() else self.path.absolute()

@@ -15,7 +15,7 @@ MAX_NUMBER = 2**53 - 1
 HEADER = struct.Struct(">I")  # the length of the body in bytes (FRM-1)
 _LONGEST_EXPLAINED = 1 << 14  # lark reads under a megabyte a second, and a decoder must not be held up
 
-_decode = msgspec.json.Decoder(Message).decode
+_decode = msgspec.json.Decoder(Message).decode  # which rounds each number to the nearest double (FRM-24)
 
 
 def encode(message: Any, limit: int = DEFAULT_LIMIT) -> bytes:

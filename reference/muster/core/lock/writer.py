@@ -66,7 +66,7 @@ class Writer(NamedTuple):
     sweeps: bool
 
     def update(self, change: Callable[[Table], Table]) -> Steps[Table]:
-        """Tries for the lock until it has made the change, or the time is up (LCK-8)."""
+        """Tries for the lock until it has made the change, or the time is up (LCK-8, LCK-36)."""
         deadline, pause_ms = (yield steps.ReadClock()) + self.settings.timeout_ms, 1
         while True:
             outcome = yield from self._try(self.table + LOCK, lambda held: self._change(held, change))

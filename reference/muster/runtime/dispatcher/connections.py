@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from muster.runtime.supervisor.clock import RunningClock, Timer
 
-MAX_CONNECTIONS = 256
+MAX_CONNECTIONS = 256  # DSP-69
 IDLE_SECONDS = 30
 
 # A client has this long to send its request, even if its place is needed.

@@ -63,6 +63,7 @@ class Dispatcher:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        """Leaves nothing open: between calls a dispatcher holds tasks, but no descriptor (DSP-64, REG-51)."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

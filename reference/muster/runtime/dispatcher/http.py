@@ -88,7 +88,7 @@ def application(
 
 @asynccontextmanager
 async def listening(app: web.Application, port: int = 0, host: str = "127.0.0.1") -> AsyncIterator[int]:
-    """Serves `app`, and gives the port. With port 0 the system picks one."""
+    """Serves `app`, and gives the port. With port 0 the system picks one. The default host is DSP-68's."""
     # aiohttp logs a traceback for each malformed request, which is the client's trouble and not ours.
     logger = logging.getLogger(__name__)
     logger.addFilter(_is_our_fault)

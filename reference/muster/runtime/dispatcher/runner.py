@@ -50,7 +50,7 @@ class Runner(NamedTuple):
     async def _carry_out(self, effect: Effect[Any], calls: asyncio.Semaphore) -> Any:
         match effect:
             case effects.CallHost(call, arguments, timeout_ms):
-                async with calls, asyncio.timeout(timeout_ms / 1000):
+                async with calls, asyncio.timeout(timeout_ms / 1000):  # DSP-65, DSP-66
                     return await getattr(self.host, call)(*arguments)
             case effects.ReadTable():
                 return await self.background.start(self.ledger.load())

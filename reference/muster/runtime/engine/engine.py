@@ -103,6 +103,7 @@ class Engine:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        """Leaves nothing open: between calls an engine holds tasks, but no descriptor (ENG-69, REG-51)."""
         await self.shutdown()
 
     async def load(self) -> None:

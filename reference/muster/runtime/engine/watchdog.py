@@ -44,7 +44,7 @@ class Watchdog:
 
     async def _repeat(self) -> None:
         while not self._runner.machine.workers.is_released:
-            await asyncio.sleep(self._interval_ms / 1000)
+            await asyncio.sleep(self._interval_ms / 1000)  # monotonic, and of any length (ENG-71, ENG-73)
             try:
                 await self.tick()
             except Exception as error:  # ENG-55

@@ -28,9 +28,11 @@ class RunningClock:
         self._running = RunningTime()
 
     def time(self) -> float:
+        """Follows the loop's clock, which is monotonic (SUP-45)."""
         return self._running.look(asyncio.get_running_loop().time())
 
     def call_later(self, delay: float, callback: Callable[[], None], /) -> Timer:
+        """Takes a delay of any length, since the loop is only ever asked to wait for the next look (SUP-43)."""
         return _Timer(self, self.time() + delay, callback)
 
 

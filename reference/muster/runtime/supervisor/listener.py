@@ -32,7 +32,7 @@ def private_listener(folder: str | None, on_peer: Callable[[int], None]) -> Iter
         path = os.path.abspath(f"{private}/socket")
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         listener.setblocking(False)
-        listener.bind(path)
+        listener.bind(path)  # raises if the path is too long (SUP-44)
         listener.listen()
         loop.add_reader(listener, accept)
         stack.callback(loop.remove_reader, listener)

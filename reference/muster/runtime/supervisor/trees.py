@@ -182,7 +182,7 @@ def _open_streams(command: Command, until_started: ExitStack, until_gone: ExitSt
         until_started.callback(os.close, stdin)
     else:
         stdin = until_started.enter_context(pipe_holding(command.stdin))
-    stdout = output_to(command.stdout) if command.stdout else _OUR_STDERR
+    stdout = output_to(command.stdout) if command.stdout else _OUR_STDERR  # never a pipe that nobody reads (SUP-42)
     stderr = output_to(command.stderr) if command.stderr else stdout
     inherited = [until_started.enter_context(pipe_holding(data)) for data in command.inherited.values()]
     return [stdin, stdout, stderr, *inherited, *our_ends]
