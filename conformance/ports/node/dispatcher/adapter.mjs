@@ -1,29 +1,34 @@
 // The requests of spec/dispatcher.md.
 
-import { setTimeout as sleep } from "node:timers/promises";
 import { actingAs, liveness } from "../lock/processes.mjs";
+import { every, sleep } from "../lock/timers.mjs";
 import { Dispatcher } from "./dispatcher.mjs";
 import { listen } from "./server.mjs";
 import { invoke, TOOLS } from "./tools.mjs";
 
-export const capabilities = ["pid", "clock", "zones", "liveness", "lock-file", "dispatcher-timer", "dispatcher-http"];
+export const capabilities = [
+  "pid", "clock", "zones", "liveness", "lock-file", "dispatcher-timer", "dispatcher-real-timer", "dispatcher-http",
+];
 export const extensions = [
   "dispatcher-reports", "dispatcher-ledger", "dispatcher-takeover", "dispatcher-guards", "dispatcher-statuses",
 ];
 
-/** A clock that the suite moves. Only the pauses between the tries of a receipt take real time. */
+/** A clock that the suite moves. The pauses between a receipt's tries take real time, as does a `realTimer`. */
 class SuiteClock {
   #time;
+  #realTimer;
   #timer = null;
   pauses = 0;
 
-  constructor(time) {
+  constructor(time, realTimer) {
     this.#time = time;
+    this.#realTimer = realTimer;
   }
 
   now = () => this.#time;
 
   every(ms, task) {
+    if (this.#realTimer) return every(ms, task);
     this.#timer = { ms, task, due: this.#time + ms };
     return () => (this.#timer = null);
   }
@@ -60,7 +65,7 @@ function open(args, suite) {
     settings: { ...args.settings, workerBase: args.dir },
     callHost: (name, callArgs) => suite.call(`dispatcher.${name}`, callArgs),
     self: actingAs(args.pid),
-    clock: new SuiteClock(args.now),
+    clock: new SuiteClock(args.now, args.real_timer),
     probe: (owner) => args.liveness[owner.pid] ?? liveness(owner),
   });
 }

@@ -2,11 +2,11 @@
 
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { asJudged, claim } from "../engine/claim.mjs";
 import { logTo } from "../engine/log.mjs";
 import { attempt } from "../lock/attempt.mjs";
 import { liveness, ownerLiveness, thisProcess } from "../lock/processes.mjs";
+import { every, sleep } from "../lock/timers.mjs";
 import { moveRow, setTokens } from "../registry/changes.mjs";
 import { read, update } from "../registry/store.mjs";
 import { parseStamp } from "../registry/time.mjs";
@@ -18,14 +18,7 @@ import { Roster } from "./roster.mjs";
 import { changedSettings } from "./settings.mjs";
 import { Sidecars } from "./sidecars.mjs";
 
-const REAL_CLOCK = {
-  now: Date.now,
-  sleep,
-  every(ms, task) {
-    const timer = setInterval(task, ms);
-    return () => clearInterval(timer);
-  },
-};
+const REAL_CLOCK = { now: Date.now, sleep, every };
 
 export class Dispatcher {
   #probe;

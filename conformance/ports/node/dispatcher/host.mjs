@@ -1,5 +1,6 @@
 // The session host, any of whose calls may fail (DSP-4, DSP-5).
 
+import { after } from "../lock/timers.mjs";
 import { Failure } from "./failure.mjs";
 
 const CANCEL = { kind: "user", keepInbox: true, waitMs: 5000 }; // DSP-42
@@ -21,18 +22,18 @@ export class Host {
 
   /** Resolves to the call's result, or throws a Failure with the host's reason. */
   async call(name, args = {}) {
-    let deadline;
+    let clearDeadline;
     const late = new Promise((_, reject) => {
-      deadline = setTimeout(() => reject(new Error("the host did not answer in time")), this.#timeoutMs());
+      clearDeadline = after(this.#timeoutMs(), () => reject(new Error("the host did not answer in time"))); // DSP-65
     });
-    this.#deadlines.add(deadline);
+    this.#deadlines.add(clearDeadline);
     try {
       return (await Promise.race([this.#send(name, args), late])) ?? {};
     } catch (error) {
       throw hostFailure(name, String(error?.message ?? error).toWellFormed());
     } finally {
-      clearTimeout(deadline);
-      this.#deadlines.delete(deadline);
+      clearDeadline();
+      this.#deadlines.delete(clearDeadline);
     }
   }
 
@@ -63,7 +64,7 @@ export class Host {
 
   /** Drops the timers of unanswered calls, which would keep the process alive. */
   close() {
-    this.#deadlines.forEach(clearTimeout);
+    this.#deadlines.forEach((clear) => clear());
   }
 }
 

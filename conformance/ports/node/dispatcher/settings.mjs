@@ -8,8 +8,7 @@ import { isObject } from "./arguments.mjs";
 const text = (value) => typeof value === "string";
 const flag = (value) => typeof value === "boolean";
 const count = (value) => Number.isSafeInteger(value) && value >= 0;
-const delay = (value) => count(value) && value < 2 ** 31; // Node fires a longer timer at once.
-const period = (value) => delay(value) && value > 0;
+const period = (value) => count(value) && value > 0;
 const folder = (value) => text(value) && isAbsolute(value);
 const prefix = (value) => text(value) && /^(\/[^/?#]+)*\/?$/.test(value);
 const zone = (timeZone) => text(timeZone) && attempt(() => new Intl.DateTimeFormat("en-US", { timeZone }));
@@ -39,10 +38,10 @@ const SETTINGS = {
     provisioningStaleMs: [120_000, count],
     autoReceipt: [true, flag],
     autoReceiptRetries: [3, count],
-    autoReceiptRetryMs: [300, delay],
+    autoReceiptRetryMs: [300, count],
     recover: [false, flag],
   },
-  registryLock: { staleMs: [30_000, count], timeoutMs: [10_000, count], pollMs: [25, delay] },
+  registryLock: { staleMs: [30_000, count], timeoutMs: [10_000, count], pollMs: [25, count] },
 };
 
 /** New settings: the `current` ones, or else the defaults, with `change` applied. */

@@ -41,6 +41,7 @@ function open(args, suite) {
     mailboxCap: args.mailbox_cap,
     lockSettings: { timeoutMs: args.lock_timeout_ms },
     holdOutcomes: args.hold_outcomes,
+    retryMs: args.retry_ms,
     warn: alert,
     self: actingAs(args.pid),
     now,

@@ -17,6 +17,7 @@ import { oneLine, shortName } from "./text.mjs";
 import { repeated } from "./verdict.mjs";
 
 const DEFAULT_MAILBOX_CAP = 10_000;
+const DEFAULT_RETRY_MS = 5000; // ENG-70
 
 export class Engine {
   #tasks = new Map(); // By wid, until the verdict: what a retry needs (ENG-34, ENG-52).
@@ -29,10 +30,12 @@ export class Engine {
 
   /**
    * `path` is the table, or null. `agent(session, text, signal)` runs a turn, and may be assigned later. `self`, `now`
-   * and `probe` stand for this process, the clock and LCK-5. `warn` tells a person. `holdOutcomes` is ENG-51.
+   * and `probe` stand for this process, the clock and LCK-5. `warn` tells a person. `holdOutcomes` is ENG-51, and
+   * `retryMs` the period of ENG-70.
    */
   constructor({
-    path, resultsFolder, host, prefix = "session-", agent, mailboxCap, lockSettings, holdOutcomes = true, ...world
+    path, resultsFolder, host, prefix = "session-", agent, mailboxCap, lockSettings, holdOutcomes = true, retryMs,
+    ...world
   }) {
     formatToken("host", host); // Refuses what a row cannot hold (ENG-12).
     formatToken("sess", prefix);
@@ -41,8 +44,8 @@ export class Engine {
     this.now = world.now ?? Date.now;
     this.warn = (text) => (world.warn ?? console.warn)(oneLine(text));
     this.#probe = world.probe ?? liveness;
-    this.ledger = new Ledger(path, lockSettings);
-    this.outcomes = new Outcomes(this, holdOutcomes);
+    this.ledger = new Ledger(path, lockSettings, retryMs ?? DEFAULT_RETRY_MS);
+    this.outcomes = new Outcomes(this, holdOutcomes, retryMs ?? DEFAULT_RETRY_MS);
     this.mailbox = new Mailbox(mailboxCap ?? DEFAULT_MAILBOX_CAP);
     this.sessions = new Sessions(prefix);
     this.sessions.add({ id: host });

@@ -4,26 +4,27 @@
 // again on the bytes under the lock for each try, so the disk always wins (LCK-1).
 
 import { attempt } from "../lock/attempt.mjs";
+import { after } from "../lock/timers.mjs";
 import { Refusal } from "../registry/refusal.mjs";
 import { read, update } from "../registry/store.mjs";
 import { Table } from "../registry/table.mjs";
 
-const RETRY_MS = 5000;
-
 export class Ledger {
   #path;
   #lockSettings;
+  #retryMs;
   #lastSeen;
   #waiting = []; // Changes whose callers have no answer yet.
   #owed = []; // Changes that were acknowledged, and are not on disk.
   #writes = Promise.resolve();
-  #timer;
+  #clearTimer;
   #retrying = true;
 
   /** With no `path`, the table is in memory. Refuses if the file cannot be read. */
-  constructor(path, lockSettings) {
+  constructor(path, lockSettings, retryMs) {
     this.#path = path;
     this.#lockSettings = lockSettings;
+    this.#retryMs = retryMs;
     this.#lastSeen = path ? read(path) : new Table();
   }
 
@@ -49,11 +50,11 @@ export class Ledger {
   /** Ends the tries on a timer. */
   stopRetrying() {
     this.#retrying = false;
-    clearTimeout(this.#timer);
+    this.#clearTimer?.();
   }
 
   async #write() {
-    clearTimeout(this.#timer);
+    this.#clearTimer?.();
     let entries, outcomes, saved;
     const applyAll = (table) => {
       entries = [...this.#owed, ...this.#waiting];
@@ -83,7 +84,7 @@ export class Ledger {
       entry.resolve({ ...outcome, unsaved });
     }
     if (!this.#retrying || this.#owed.length === 0) return;
-    this.#timer = setTimeout(() => this.commit(nothing), RETRY_MS).unref();
+    this.#clearTimer = after(this.#retryMs, () => this.commit(nothing), { unref: true }); // ENG-70
   }
 }
 

@@ -3,22 +3,23 @@
 // An outcome is `{ task, row, failure, answer }`. `row` is as it was judged, and `failure` is null if the turn
 // returned. It gains `reported`, `receipted` and `told` once those have been done, so that none is done twice.
 
+import { after } from "../lock/timers.mjs";
 import { isAsJudged } from "./claim.mjs";
 import { writeReport } from "./reports.mjs";
-
-const RETRY_MS = 5000;
 
 export class Outcomes {
   #engine;
   #holding;
+  #retryMs;
   #closing = false;
   #held = new Map(); // By wid.
-  #timer;
+  #clearTimer = null;
 
-  /** With `holding`, an outcome that cannot reach the disk is kept, and tried again. */
-  constructor(engine, holding) {
+  /** With `holding`, an outcome that cannot reach the disk is kept, and tried again every `retryMs`. */
+  constructor(engine, holding, retryMs) {
     this.#engine = engine;
     this.#holding = holding;
+    this.#retryMs = retryMs;
   }
 
   isHeld(wid) {
@@ -51,13 +52,19 @@ export class Outcomes {
   async retry() {
     const outcomes = [...this.#held.values()];
     this.#held.clear();
+    this.#stopTimer();
     await Promise.all(outcomes.map((outcome) => this.conclude(outcome)));
   }
 
   /** Holds nothing from now on, so that the next try is the last. */
   stopHolding() {
     this.#closing = true;
-    clearTimeout(this.#timer);
+    this.#stopTimer();
+  }
+
+  #stopTimer() {
+    this.#clearTimer?.();
+    this.#clearTimer = null;
   }
 
   get #mayHold() {
@@ -78,8 +85,8 @@ export class Outcomes {
     if (!this.#mayHold) return this.#engine.warn(`The verdict on ${wid} was dropped: ${why}`);
     if (!outcome.told) this.#engine.warn(`The outcome of ${wid} is held until it can be saved: ${why}`);
     this.#held.set(wid, { ...outcome, told: true });
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.retry(), RETRY_MS).unref();
+    // A timer that is running stays, or a stream of new outcomes would put off the old ones for ever (ENG-70).
+    this.#clearTimer ??= after(this.#retryMs, () => this.retry(), { unref: true });
   }
 
   #rowsOf(wid) {

@@ -1,5 +1,6 @@
 // Deals with this engine's rows that no driver will close (ENG-31 to ENG-38).
 
+import { every } from "../lock/timers.mjs";
 import { ageReached, parseStamp } from "../registry/time.mjs";
 import { listDeliverables } from "./deliverables.mjs";
 import { ageEvidence, decide, repeated, retriesUsedUp } from "./verdict.mjs";
@@ -22,9 +23,13 @@ export class Watchdog {
 
   /** Runs rounds on a timer, until the engine shuts down or the function that this returns is called. */
   start(everyMs = 30_000) {
-    const stop = () => clearInterval(timer);
     const tell = (error) => this.#engine.warn(`A round of the watchdog failed: ${error?.message ?? error}`); // ENG-55
-    const timer = setInterval(() => (this.#engine.isShutDown ? stop() : this.round().catch(tell)), everyMs).unref();
+    let round = null; // Rounds that fall due during this one are dropped, or they would pile up behind a busy lock.
+    const tick = () => {
+      if (this.#engine.isShutDown) stop();
+      else round ??= this.round().catch(tell).finally(() => (round = null));
+    };
+    const stop = every(everyMs, tick, { unref: true });
     return stop;
   }
 

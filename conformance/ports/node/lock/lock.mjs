@@ -1,11 +1,11 @@
 // Taking, breaking and releasing a table's lock.
 
 import { linkSync, unlinkSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal } from "../registry/refusal.mjs";
 import { attempt } from "./attempt.mjs";
 import { sweepTemporaries, withTemporary } from "./files.mjs";
 import { formatLock, heldTokens, isSameLock, mayBreak, newToken, readLock } from "./lock-file.mjs";
+import { sleep } from "./timers.mjs";
 
 const waiters = new Set();
 

@@ -1,24 +1,8 @@
 // A clock has one method: `after(ms, task)` sets a timer, and returns the function that clears it.
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+import { after } from "../lock/timers.mjs";
 
-export const realClock = {
-  // Node's timers can fire a little early, and fire at once if they are too long. So the time is checked (SUP-20).
-  after(ms, task) {
-    const due = performance.now() + ms;
-    const left = () => Math.max(0, Math.min(due - performance.now(), LONGEST_TIMER_MS));
-    let timer = setTimeout(wake, left());
-    let immediate;
-    function wake() {
-      if (left() > 0) timer = setTimeout(wake, left());
-      else immediate = setImmediate(task); // Node reads its sockets first, and that may clear the timer (SUP-36).
-    }
-    return () => {
-      clearTimeout(timer);
-      clearImmediate(immediate);
-    };
-  },
-};
+export const realClock = { after };
 
 /** A clock for tests, on which time passes only by `advance`. */
 export class ManualClock {

@@ -2,6 +2,7 @@
 
 import { connect, Socket } from "node:net";
 import { json } from "node:stream/consumers";
+import { every } from "../lock/timers.mjs";
 import { Channel } from "./channel.mjs";
 import { deferred } from "./deferred.mjs";
 
@@ -36,7 +37,7 @@ class Worker {
     this.#channel.onMessage = (message) => this.#receive(message);
     this.#channel.onEnd = () => this.#exit(1);
     this.#channel.send("ready", null, { token });
-    setInterval(() => this.#channel.send("heartbeat"), heartbeatMs);
+    every(heartbeatMs, () => this.#channel.send("heartbeat"));
   }
 
   #receive({ type, request_id: requestId, payload }) {
