@@ -23,6 +23,7 @@ from muster_conformance.text import show_value
 
 FIXTURES = shipped_folder(Path(__file__).parents[1], "fixtures")
 FORMAT = 1
+FROM_A_PORT = "/golden/from-port/"  # in the id of a case that was recorded from a port
 
 
 class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
@@ -69,10 +70,15 @@ class Case(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaul
 
 
 class Fixture(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One file. Its `needs` and `setup` apply to each of its cases."""
+    """One file. Its `needs` and `setup` apply to each of its cases.
+
+    Golden cases were made under the version `spec`, and recorded from the `port` of that name or else the reference.
+    """
 
     format: Literal[1]
     about: str = ""
+    spec: str = ""
+    port: str = ""
     needs: list[str] = []
     setup: list[dict[str, Any]] = []
     cases: list[Case]

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from muster.core.registry.diagnosis import foreign_format
+from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster_conformance.errors import SuiteError
+from muster_conformance.profiles.registry.variety import most_varied
 
 MAX_BYTES = 16 << 20
+_MOST_VARIED = 500
 
 
 def read_sample(file: Path) -> Table:
@@ -22,12 +25,14 @@ def read_sample(file: Path) -> Table:
 
 
 def read_corpus(paths: Sequence[Path]) -> list[bytes]:
-    """The distinct lines of these tables, and of the `*.tsv` files in these folders."""
-    lines: dict[bytes, None] = {}
+    """Reads the distinct lines of these tables, and of the `*.tsv` files in these folders, the most varied first."""
+    lines: dict[bytes, Row | None] = {}
     for path in paths:
-        files = sorted(path.rglob("*.tsv")) if path.is_dir() else [path]
+        files = sorted(path.rglob("*.[tT][sS][vV]")) if path.is_dir() else [path]
         if not files:
             raise SuiteError(f"{path}: the folder has no *.tsv file")
         for file in files:
-            lines |= dict.fromkeys(read_sample(file).lines())
-    return list(lines)
+            lines |= {line: row for _, line, row in read_sample(file).numbered()}
+    rows = [(line, row) for line, row in lines.items() if row]
+    first = [rows[index][0] for index in most_varied([row for _, row in rows], _MOST_VARIED)]
+    return list(dict.fromkeys([*first, *lines]))

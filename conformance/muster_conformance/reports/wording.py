@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from muster_conformance.catalogue.capabilities import unknown_names
+from muster_conformance.catalogue.cases import FROM_A_PORT
 from muster_conformance.judging.results import Cause, Result, Run
 from muster_conformance.judging.verdicts import Gap, gaps_of, leaves_a_gap
 from muster_conformance.text import visible
@@ -72,6 +73,8 @@ def remarks(run: Run) -> Iterator[str]:
         yield f"The verdicts are by version {run.spec} of the spec{claim}."
     if not run.whole:
         yield "The verdicts hold for the selected cases only."
+    if recorded := sum(FROM_A_PORT in result.id for result in run.cases):
+        yield f"Goldens from a port ({counted(recorded, 'case')}) show its drift, and not that it conforms."
     for name in unknown_names(run.adapter) if not run.obstacles else ():
         yield f"The adapter declares {visible(repr(name))}, which the spec does not know."
     if any(result.excused in ("failed", "error") for result in run.cases):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Set
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -11,8 +12,10 @@ from muster.core.registry.lint import unreadable_lines
 from muster.core.registry.row import Row
 from muster.core.registry.table import Table
 from muster_conformance.errors import Mismatch
+from muster_conformance.profiles.registry import keeping
 from muster_conformance.scenes import pattern_checks
 from muster_conformance.scenes.scene import Scene
+from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import Step, step
 from muster_conformance.text import show_bytes, show_lines
 
@@ -69,7 +72,30 @@ class CheckTable(Step):
             scene.expect(self.lines, written, "the number of lines")
 
 
+@step("registry.kept")
+class CheckKept(Step):
+    """Compares the table with the one last remembered. Only the rows of `wids` may be new or differ, and they keep
+    every word but the tokens of the keys in `changed`, which may also name `started_at`. The values of `lease`,
+    `claimed`, `inst` and `stop` may change. The other lines are kept as REG-43 says or, with `exact`, as REG-44 does.
+    """
+
+    wids: list[str]
+    changed: list[str] = []
+    exact: bool = False
+
+    def run(self, scene: Scene) -> None:
+        before = Table(scene.folder.remembered.get(str(scene.folder.path(TABLE))) or b"")
+        after, wids = scene.folder.table(), set(scene.fill(self.wids))
+        losses = chain(
+            keeping.lost_words(before, after, wids, self.changed),
+            keeping.lost_lines(before, after, wids),
+            keeping.moved_bytes(before, after, wids) if self.exact else (),
+        )
+        if loss := next(losses, None):
+            raise Mismatch(loss, {"table afterwards": show_bytes(after.to_bytes())})
+
+
 def _view(row: Row) -> dict[str, Any]:
-    words = [word for word in row.extra.replace("\t", " ").split(" ") if word]
+    words = keeping.words_of(row)
     occurrences = Counter(key for key, _ in tokens.pairs(row.extra))
     return msgspec.structs.asdict(_SavedRow(row.started_at, str(row.status), row.extra, words, row.tokens, occurrences))

@@ -21,8 +21,9 @@ from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.model import NOW, PATH, Action, Model
 from muster_conformance.profiles.registry.fuzz import inputs
 from muster_conformance.profiles.registry.fuzz.reading import Reading
+from muster_conformance.profiles.registry.keeping import CHANGED_BY, PORTS_OWN_KEYS
 from muster_conformance.profiles.registry.messages import Add, Move, Set
-from muster_conformance.profiles.registry.steps import CheckTable
+from muster_conformance.profiles.registry.steps import CheckKept, CheckTable
 from muster_conformance.scenes.templates import literal, literals
 from muster_conformance.scenes.variables import CONSTANTS
 from muster_conformance.steps.files import CheckFile, Remember, Unchanged
@@ -39,7 +40,6 @@ _REFUSALS = {
     Code.WID_TAKEN: "REG-29",
     Code.BAD_VALUE: "REG-36",
 }
-_PORTS_OWN_KEYS = {"lease", "claimed", "stop"}
 _NOT_WHITESPACE_CONTROLS = re.compile("[\0-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")
 _WIDS = ["W1", "W1", "W2", "W10", "W3", "W4"]
 
@@ -61,7 +61,7 @@ class Changes(Model):
     share = 2.0
 
     def run(self, draw: Draw) -> None:
-        last_line = inputs.own_row(draw.part()) if draw.chance(0.66) else b""
+        last_line = inputs.own_row(draw.part(), self.setting.corpus) if draw.chance(0.66) else b""
         data = inputs.table(draw.part(), self.setting.corpus, last_line)
         self.table = literal(data) or None
         self._reading = Reading(data)
@@ -77,6 +77,8 @@ class Changes(Model):
     def add(self, draw: Draw) -> None:
         wid = draw.pick(["", "W\t1", "W1\n"]) if draw.chance(0.2) else draw.pick(_WIDS)
         pid, values = _writer(draw), inputs.values(draw)
+        if self.setting.corpus and draw.chance():
+            values = inputs.users_values(draw.part(), self.setting.corpus)
         others = set(self._table.occupied_wids()) - {wid}
         if wid in _WIDS and any(clash(wid, other) for other in others):
             return  # a port may refuse a wid that clashes, or accept it (REG-30)
@@ -92,6 +94,7 @@ class Changes(Model):
         change = Set(path=PATH, pid=pid, wid=wid, tokens=literals(values))
         if self._change(change, "REG-32", lambda table: edits.set_tokens(table, wid, values, Process(pid))):
             self._observe(wid, "REG-32", values, {})
+            self.do(CheckKept(wids=[wid], changed=list(values)), "REG-32", self._features)
 
     def move(self, draw: Draw) -> None:
         wid, pid, reason = self._wid(draw), _writer(draw), inputs.reason(draw.part())
@@ -113,6 +116,7 @@ class Changes(Model):
         elif event == "fail" and not fold(reason):
             rule, fixed["fail"] = "REG-49", {"$not": None}
         self._observe(wid, rule, {"fail": reason} if event == "fail" else {}, fixed)
+        self.do(CheckKept(wids=[wid], changed=CHANGED_BY[event]), "REG-38", self._features)
 
     def _wid(self, draw: Draw) -> str:
         """Mostly draws a wid that has a row, since a change to any other is only refused."""
@@ -125,12 +129,12 @@ class Changes(Model):
     def _change(self, message: Add | Set | Move, rule: str, change: Callable[[Table], Table]) -> bool:
         """Asks the core for the change, and then the port. Returns whether the port has to carry it out."""
         needs = _NEEDS[message.event] if isinstance(message, Move) else []
+        self.do(Remember())
         try:
             self._table = change(self._table)
         except Refusal as refusal:
             codes = [*list(_REFUSALS)[list(_REFUSALS).index(refusal.code) :], "ignored"]
             rule = "REG-20" if "retry count" in str(refusal) else _REFUSALS[refusal.code]
-            self.do(Remember())
             self.ask(message, rule, self._features, needs, refused=codes)
             self.do(Unchanged(), "REG-43", self._features)
             return False
@@ -145,7 +149,7 @@ class Changes(Model):
         earlier = self._rows.get(wid, {}).get("tokens", {})
         free = {key: pattern for key, pattern in earlier.items() if isinstance(pattern, dict) and key not in values}
         exact = {key: literal(value) for key, value in row.tokens.items() if re.fullmatch(r"[\w.]+", key, re.ASCII)}
-        exact = {key: value for key, value in exact.items() if key not in _PORTS_OWN_KEYS}
+        exact = {key: value for key, value in exact.items() if key not in PORTS_OWN_KEYS}
         self._rows[wid] = {
             "status": str(row.status),
             "started_at": _WRITTEN_NOW if row.started_at == CONSTANTS["stamp"] else literal(row.started_at),

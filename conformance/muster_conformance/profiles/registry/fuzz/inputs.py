@@ -3,8 +3,11 @@
 from codecs import BOM_UTF8
 
 from muster.core import grammar
+from muster.core.registry.row import Row
+from muster.core.registry.table import Table
 from muster_conformance.fuzz.draw import Draw
 from muster_conformance.fuzz.sentences import Sentences
+from muster_conformance.profiles.registry.keeping import key_of, settable_tokens, words_of
 from muster_conformance.scenes.variables import CONSTANTS
 
 ME: int = CONSTANTS["pid"]
@@ -24,6 +27,7 @@ _KEYS = ["a", "sess", "title", "ws", "workspace", "proc", "pid", "ppid", "retrie
 _WORDS = "a=1 a=2 a= sess=s1 state=idle state=in-turn ws=/a workspace=/b prose =a a=e\u0301"
 _OWNERS = [f"proc={ME}"] * 3 + [f"proc={OTHER}", f"pid={ME}"]
 _NOT_ROWS = ["", " ", "a note", "W1", "W2\tsoon", "wid\tstarted_at\tstatus\textra"]
+_NOT_COPIED = "proc", "inst", "ended_at", "fail"
 _ODD_FORMS = ["{}\t{}\t{}", "{}\t{}\t{}\t{}\r", "{} \t{}\t{}\t{}", "{}\t{}\t{}\tb=1\t{}"]
 
 
@@ -69,12 +73,27 @@ def table(draw: Draw, corpus: list[bytes], last_line: bytes = b"") -> bytes:
     return data
 
 
-def own_row(draw: Draw) -> bytes:
-    """Draws a line for W1 that may be changed."""
+def own_row(draw: Draw, corpus: list[bytes]) -> bytes:
+    """Draws a line for W1 that may be changed. With a corpus, it mostly has the words of one of the user's rows."""
     status = draw.weighted({"RUNNING": 4, "PROVISIONING": 1})
     words = draw.pick(["", "a=1 a=2 ", "state=in-turn title=Do it ", "title=a sess=s1 title=b ", "retries=1 "])
+    if corpus and draw.chance(0.8) and (row := users_row(draw, corpus)):
+        status = draw.pick([status, status, str(row.status)])
+        words = "".join(f"{word} " for word in words_of(row) if key_of(word) not in _NOT_COPIED and draw.chance(1))
     line_end = draw.weighted({"\n": 3, "\r\n": 1})
     return f"W1\t2026-01-01_00:00:00Z\t{status}\t{words}proc={ME}{line_end}".encode()
+
+
+def users_row(draw: Draw, corpus: list[bytes]) -> Row | None:
+    """Draws a line of the corpus, and mostly one of the first, which are the most varied."""
+    rows = Table(corpus[draw.below(min(len(corpus), draw.pick([5, 50, 500, len(corpus)])))]).rows
+    return rows[0] if rows else None
+
+
+def users_values(draw: Draw, corpus: list[bytes]) -> dict[str, str]:
+    """Draws the tokens of one of the user's rows that a request may set."""
+    row = users_row(draw, corpus)
+    return {key: value for key, value in (settable_tokens(row) if row else {}).items() if draw.chance(1)}
 
 
 def _line(draw: Draw, corpus: list[bytes]) -> bytes:

@@ -6,7 +6,7 @@ Where the chapter grants a freedom, either the expectation allows it or nothing 
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -31,7 +31,6 @@ _ODD_LINE_END = re.compile("[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
 # A pid that a port may or may not read (REG-18), and a token that an extension gives a say in ownership.
 _DOUBTFUL_OWNER = re.compile(rb"(?:proc|pid)=[+0][0-9]|inst=")
 _MOST_OPTIONAL_LINES = 3
-_MOST_ROWS_LOOKED_UP = 50
 
 
 class Tables(Model):
@@ -54,30 +53,51 @@ class Reading:
         self.owners_are_certain = not _DOUBTFUL_OWNER.search(data)
         self.line_features = set(self._line_features(data))
         self.features = self.line_features | {name for row in table.rows for name in _token_features(row)}
-        optional = [line for line, row in self.lines if row is None and _optional_view(line) is not None]
-        self.doubtful_wids = set(Table(b"\n".join([b"", *optional])).occupied_wids())
-        self.has_optional_lines = bool(optional)
+        optional = {
+            n: line for n, (line, row) in enumerate(self.lines, 1) if not row and _optional_view(line) is not None
+        }
+        self.optional_lines = list(optional)
+        self.doubtful_wids = set(Table(b"\n".join([b"", *optional.values()])).occupied_wids())
+        self.can_be_summarised = (
+            self.owners_are_certain and "REG-13" not in self.features and all(is_utf8(line) for line, _ in self.lines)
+        )
 
     def checks(self) -> Iterator[Check]:
-        rows = self.table.rows
-        keys = sorted({key for row in rows for key, _ in tokens.pairs(row.extra) if _KEY.fullmatch(key)} | {"pid"})
+        keys = sorted(self.keys())
+        yield from self.listings(keys)
+        yield from self.look_ups(self.table.rows, keys)
+        yield from self.summaries(self.table.rows)
+
+    def keys(self) -> list[str]:
+        """Lists `pid` and each key of the table that may be asked for, the commonest first."""
+        uses = Counter(key for row in self.table.rows for key, _ in tokens.pairs(row.extra))
+        return list(dict.fromkeys(["pid", *(key for key, _ in uses.most_common() if _KEY.fullmatch(key))]))
+
+    def is_owner_certain(self, row: Row) -> bool:
+        return not _DOUBTFUL_OWNER.search(row.extra.encode())
+
+    def listings(self, keys: list[str]) -> Iterator[Check]:
         yield Check(request(Read(path=PATH), expect={"rows": self._listing([])}), "REG-7", self.line_features)
         yield Check(request(Read(path=PATH, keys=keys), expect={"rows": self._listing(keys)}), "REG-14", self.features)
 
-        last_rows = {row.wid: row for row in rows if row.wid not in self.doubtful_wids}
-        for wid, row in list(last_rows.items())[:_MOST_ROWS_LOOKED_UP]:
+    def look_ups(self, rows: Sequence[Row], keys: list[str]) -> Iterator[Check]:
+        last_rows = {row.wid: row for row in self.table.rows}
+        for wid in dict.fromkeys(row.wid for row in rows if row.wid not in self.doubtful_wids):
+            row = last_rows[wid]
             find, numbers = Find(path=PATH, wid=literal(wid), keys=keys), ReadNumbers(path=PATH, wid=literal(wid))
             yield Check(request(find, expect={"row": view(row, keys)}), "REG-7", self.features)
             retries = parse_count(row.get("retries"))
             rule = "REG-20" if retries is None else "REG-19"
             yield Check(request(numbers, expect={"retries": retries}), rule, self.features)
-            if self.owners_are_certain:
+            if self.is_owner_certain(row):
                 owner = owner_of(row)
                 yield Check(request(numbers, expect={"owner": owner and owner.pid}), _owner_rule(row), self.features)
 
-        if self.owners_are_certain and "REG-13" not in self.features and all(is_utf8(line) for line, _ in self.lines):
+    def summaries(self, rows: Sequence[Row]) -> Iterator[Check]:
+        """Asks for the summary of each process that one of these rows names."""
+        if self.can_be_summarised:
             claims = [value for row in rows for key, value in tokens.pairs(row.extra) if key in ("proc", "pid")]
-            for pid in list(dict.fromkeys(filter(None, map(parse_pid, claims))))[:_MOST_ROWS_LOOKED_UP]:
+            for pid in dict.fromkeys(filter(None, map(parse_pid, claims))):
                 yield from self._summary(pid)
 
     def _summary(self, pid: int) -> Iterator[Check]:
@@ -97,7 +117,7 @@ class Reading:
             elif (shown := _optional_view(line)) is not None:
                 choices.append([None, shown])
         if len(choices) - len(self.table.rows) > _MOST_OPTIONAL_LINES:
-            return {"$contains": [view(row, keys) for row in self.table.rows[:_MOST_ROWS_LOOKED_UP]]}
+            return {"$contains": [view(row, keys) for row in self.table.rows]}
         listings = [[shown for shown in chosen if shown is not None] for chosen in product(*choices)]
         return listings[0] if len(listings) == 1 else {"$any": listings}
 
