@@ -44,7 +44,8 @@ def from_port(by_spec: Fixture, judge: Judge) -> tuple[Fixture, list[str]]:
     What a write has to keep is never recorded, so a port that loses data fails even its own goldens.
     """
     recorded, endings = rerecord(by_spec, judge)
-    cases, notes = [], []
+    cases: list[Case] = []
+    notes: list[str] = []
     for wanted, case in zip(by_spec.cases, recorded.cases, strict=True):
         ending = endings.get(case.id)
         if ending is None:
