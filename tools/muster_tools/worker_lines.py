@@ -13,8 +13,8 @@ def shown(text: str) -> str:
 
 
 def entry(worker: s.Entry) -> str:
-    parent = f"  (spawned by {worker.parent})" if worker.parent else ""
-    return visible(f"{worker.status:<12}  {worker.state:<20}  {worker.started_at}  {worker.title}{parent}")
+    parent = f", spawned by {worker.parent}" if worker.parent else ""
+    return visible(f"{worker.status:<12}  {worker.started_at}  {worker.title:<32}  ({worker.state}{parent})")
 
 
 def plan(waiting: s.Plan) -> str:

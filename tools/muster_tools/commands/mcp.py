@@ -1,9 +1,7 @@
 """`muster mcp`"""
 
 import asyncio
-import os
 from concurrent.futures import Future
-from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -12,7 +10,8 @@ import click
 from click.core import ParameterSource
 
 from muster.runtime.server import access
-from muster.runtime.server.client import Client, Identity, NoServer, identity_in
+from muster.runtime.server.client import Client, NoServer
+from muster.runtime.server.identity import identities
 from muster_tools import serving
 
 
@@ -24,10 +23,9 @@ def command(ctx: click.Context, /, base: Path | None, **options: Any) -> None:
     It joins the server that runs on the folder. Given a WORKER, it runs a server of its own, with the options of
     `muster serve`, until its client leaves. Inside a worker, it joins that worker's server, and acts as that worker.
     """
-    identity = identity_in(os.environ) or _identity_of_an_ancestor()
-    if not (folder := base or (identity and identity.base)):
+    if not (folder := base or next((worker.base for worker in identities()), None)):
         raise click.UsageError("name the server's folder with --base DIR, or in MUSTER_BASE")
-    client = Client(Path(folder).resolve(), identity)
+    client = Client(Path(folder).resolve())
     given = [name for name in options if ctx.get_parameter_source(name) == ParameterSource.COMMANDLINE]
     if options["worker"] and not client.worker:
         _serve_and_answer(client, options)
@@ -77,14 +75,3 @@ def _answer_in_a_thread(client: Client) -> Future[None]:
 
     Thread(target=answer, daemon=True).start()
     return done
-
-
-def _identity_of_an_ancestor() -> Identity | None:
-    """Finds the worker in which we run. Most hosts pass on few variables, and we must not pass for the operator."""
-    import psutil
-
-    for process in psutil.Process().parents():
-        with suppress(psutil.Error):
-            if identity := identity_in(process.environ()):
-                return identity
-    return None

@@ -134,6 +134,14 @@ def _read(file: BinaryIO, what: str) -> str:
     return text.replace("\r\n", "\n") if text.count("\r\n") == text.count("\n") else text
 
 
+def _not_blank(ctx: click.Context, param: click.Parameter, wid: str | None) -> str | None:
+    """Keeps a script's unset variable from meaning every worker."""
+    if wid is not None and not wid.strip():
+        raise click.BadParameter("it is blank.")
+    return wid
+
+
+_any_wid = click.argument("wid", required=False, callback=_not_blank)
 _file = click.option("--file", "-f", type=click.File("rb"), help="Read the text from this file.")
 
 
@@ -185,7 +193,9 @@ def wait(wids: tuple[str, ...], timeout: float | None) -> None:
 
     Exit status: 0 if all are DONE; 1 if one has failed; 3 if the time ran out, and none has.
     """
-    waited = _wait(_client(), wids, math.inf if timeout is None else timeout)
+    client = _client()
+    client.await_server()
+    waited = _wait(client, wids, math.inf if timeout is None else timeout)
     _show(waited, (line for worker in waited.workers for line in lines.result(worker)))
     if waited.timed_out:
         click.echo(visible(f"muster: the time ran out; these go on: {' '.join(waited.unfinished)}"), err=True)
@@ -235,7 +245,7 @@ def follow(wid: str) -> None:
 
 
 @command.command()
-@click.argument("wid", required=False)
+@_any_wid
 @click.option("--follow", "-f", "follows", is_flag=True, help="Go on printing events as they come.")
 @click.option("--after", type=click.IntRange(0, 10**15 - 1), default=0, metavar="ID", help="Begin past this event.")
 def events(wid: str | None, follows: bool, after: int) -> None:
@@ -270,7 +280,7 @@ def list_workers(archived: bool, of_all: bool) -> None:
 
 
 @command.command()
-@click.argument("wid", required=False)
+@_any_wid
 def status(wid: str | None) -> None:
     """Count the workers by verdict and by live state, and show those at work. Or show one worker."""
     answer = _client().status(wid)
@@ -303,7 +313,7 @@ def report(wid: str, only_reply: bool) -> None:
 
 
 @command.command()
-@click.argument("wid", required=False)
+@_any_wid
 def receipts(wid: str | None) -> None:
     """Print the receipts, oldest first, or that of one worker. No server need be running."""
     found = read_receipts(_folder(), wid)
@@ -313,7 +323,7 @@ def receipts(wid: str | None) -> None:
 
 
 @command.command()
-@click.argument("wid", required=False)
+@_any_wid
 def usage(wid: str | None) -> None:
     """Print what a worker has reported of its use of tokens and time. Inside a worker, WID may be left out."""
     answer = _client().ask(tools.REPORT_USAGE.route, s.UsageOf(wid=wid), m.UsageReport)

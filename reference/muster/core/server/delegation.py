@@ -46,6 +46,12 @@ def require_authority(caller: str | None, wid: str, ancestors: Sequence[str], to
         raise Refusal(Code.FORBIDDEN, f"{caller} may not {to} {whom}; that is for its parent or the operator")
 
 
+def require_operator(caller: str | None) -> None:
+    """Keeps plans for the operator. If a parent could approve, it could have a child do what it may not do itself."""
+    if caller is not None:
+        raise Refusal(Code.FORBIDDEN, f"{caller} is a worker, and only the operator decides on plans")
+
+
 def require_may_wait(caller: str, ancestors: Sequence[str], wids: Sequence[str]) -> None:
     """Refuses a wait that could never end."""
     if circle := [wid for wid in wids if wid == caller or wid in ancestors]:

@@ -84,7 +84,7 @@ WAIT_FOR_WORKERS = Tool(
     "Waits until these workers have finished their tasks and any messages, and returns each one's status (DONE or "
     "FAILED) with its reply or its reason. The answer to its last message is in followUp. A long reply is cut; the "
     "file at `report` has all of it. If timedOut is true, the workers in `unfinished` go on unharmed: call again. One "
-    "that is waiting-for-approval needs `muster workers approve`, so show its plan to your user.",
+    "that is waiting-for-approval needs a person to run `muster workers approve`, so show its plan to your user.",
     s.Wait,
     s.Waited,
     "reads",

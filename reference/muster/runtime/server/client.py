@@ -3,11 +3,11 @@
 import os
 import shlex
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
@@ -20,7 +20,7 @@ from muster.core.registry.ownership import owner_of
 from muster.core.server import merging, routes, tools
 from muster.core.server import messages as s
 from muster.core.server.events import Event
-from muster.runtime.server import access, records
+from muster.runtime.server import access, identity, records
 from muster.runtime.store import FileStore
 
 A = TypeVar("A", bound=m.Answer)
@@ -37,31 +37,17 @@ class NoServer(OSError):
     """No server runs on the folder, or the one that was asked did not answer."""
 
 
-class Identity(NamedTuple):
-    """Who a worker is, as its environment says."""
-
-    base: str
-    wid: str
-    session: str
-
-
-def identity_in(environment: Mapping[str, str]) -> Identity | None:
-    values = [environment.get(name, "") for name in (access.BASE_VARIABLE, "MUSTER_WID", "MUSTER_SESSION")]
-    return Identity(*values) if all(values) else None
-
-
 class Client:
     """In a worker of this folder it acts as that worker, and elsewhere as the operator.
 
     It looks for the servers at each call, so it outlasts a restart. A call raises `Refusal` or `OSError`.
     """
 
-    def __init__(self, base: str | Path, identity: Identity | None = None, token: str | None = None) -> None:
+    def __init__(self, base: str | Path, token: str | None = None) -> None:
         self.base = Path(base)
-        identity = identity or identity_in(os.environ)
-        is_ours = identity and os.path.realpath(identity.base) == os.path.realpath(base)
-        self.worker = identity if is_ours else None
+        self.worker = identity.identity_on(self.base)
         self._given_token = token or access.given_token(os.environ.copy())
+        self._is_unnamed_worker = not (self.worker or self._given_token) and identity.descends_from_a_server(self.base)
 
     describe = staticmethod(tools.describe)
 
@@ -193,9 +179,9 @@ class Client:
 
     # Servers
 
-    def await_server(self) -> None:
+    def await_server(self, seconds: float = _START_SECONDS) -> None:
         """Gives a server that has only just been started the time to come up. There is nobody yet to tell of that."""
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + seconds
         while not access.live_servers(self.base) and (time.monotonic() < deadline or access.is_starting(self.base)):
             time.sleep(_PAUSE_SECONDS / 5)
 
@@ -216,12 +202,16 @@ class Client:
 
     def _servers(self) -> dict[int, str]:
         """Gives addresses by pid. A server in this very process comes first, and so gets our spawns."""
+        self.await_server(0)
         if servers := access.live_servers(self.base):
             return dict(sorted(servers.items(), key=lambda server: server[0] != os.getpid()))
         start = f"muster serve --base {shlex.quote(str(self.base))} -- WORKER"
         raise NoServer(f"no server is running on {self.base}; start one with `{start}`")
 
     def _token(self) -> str:
+        if self._is_unnamed_worker:
+            names = "MUSTER_BASE, MUSTER_WID and MUSTER_SESSION"
+            raise Refusal(Code.FORBIDDEN, f"this runs inside a worker, but cannot tell which; pass on its {names}")
         if self.worker is None:
             return self._given_token or access.stored_token(self.base)
         folder = records.session_folder(self.base, self.worker.session)

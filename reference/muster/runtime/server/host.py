@@ -192,7 +192,9 @@ class ProcessHost:
         session.begin(brief, self._program, self._supervisor, self._base)
         if self.turns.is_closed:
             session.stop = SHUT_DOWN
-        elif session.parent and ((parent := self.by_wid.get(session.parent)) is None or parent.stop):
+        elif (
+            session.row and (above := session.row.get("parent")) and (above not in self.by_id or self.by_id[above].stop)
+        ):
             session.stop = ORPHANED
         self.feed.tell("spawn", session.wid, session.title, by=session.parent)
         self.turns.enqueue(session)

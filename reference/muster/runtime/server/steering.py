@@ -48,7 +48,7 @@ class Steering:
 
     async def _decide(self, answer: s.PlanAnswer, caller: Caller, is_approved: bool) -> m.Answer:
         session = await self._session(answer.wid)
-        delegation.require_authority(caller.wid, session.wid, session.ancestors, "decide on the plan of")
+        delegation.require_operator(caller.wid)
         if not ((handle := session.handle) and handle.turn):
             raise Refusal(Code.BUSY, f"{answer.wid} has no plan that waits")
         try:
@@ -60,9 +60,7 @@ class Steering:
             raise Refusal(Code.BUSY, str(refusal)) from None
         outcome, feedback = ("approved", "") if is_approved else ("rejected", answer.feedback)
         session.note(f"[{outcome}] {feedback}".rstrip())
-        self._host.feed.tell(
-            "decision", session.wid, feedback, by=caller.wid, outcome=outcome, approval_id=answer.approval_id
-        )
+        self._host.feed.tell("decision", session.wid, feedback, outcome=outcome, approval_id=answer.approval_id)
         return m.Answer()
 
     async def stop(self, request: s.Stop, caller: Caller) -> s.Cancelled:
