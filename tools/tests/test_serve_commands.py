@@ -60,10 +60,11 @@ def test_the_manuals_five_lines_run_ten_tasks_under_a_cap_of_four(examples, shel
     finished = shell(script)
     assert (len(script.splitlines()), finished.returncode) == (5, 1)
     assert (finished.stdout.count(" DONE: "), finished.stdout.count(" FAILED: ")) == (9, 1)
-    at_work = 0
-    for event in read_events(tmp_path / "batch", 0, None).events:
+    at_work = most = 0
+    for event in read_events(next(tmp_path.glob("batch.*")), 0, None).events:
         at_work += {"turn-start": 1, "turn-end": -1}.get(event.kind, 0)
-        assert at_work <= 4
+        most = max(most, at_work)
+    assert 1 <= most <= 4
 
 
 def test_a_brief_is_the_same_however_it_is_given_or_saved(serve, run, tmp_path):
@@ -196,11 +197,11 @@ def test_the_default_model_and_the_roots_are_kept_to(serve, run, tmp_path):
     (tmp_path / "trees/link").symlink_to(tmp_path / "elsewhere")
     settings = "--default-model=small", "--brief-root=briefs", "--workspace-root=trees"
     server = serve(*settings, "--", "sh", "-c", 'echo "$MUSTER_MODEL [$MUSTER_PROVIDER] ${PWD##*/}"')
-    server.ask("/spawn", wid="W1", briefFile=str(tmp_path / "briefs/task"), workspace="trees/one")
+    server.ask("/spawn", wid="W1", briefFile=str(tmp_path / "briefs/task"), workspace=str(tmp_path / "trees/one"))
     run("spawn", "W2", "work", "--model=large", "--workspace", tmp_path / "trees")
     assert run("wait", "W1", "W2").stdout == "W1 DONE: small [] one\nW2 DONE: large [] trees\n"
     assert not server.ask("/spawn", wid="W3", briefFile=str(tmp_path / "elsewhere/task"))["ok"]
-    assert "workspaceRoots" in server.ask("/spawn", wid="W3", brief="x", workspace="trees/link")["error"]
+    assert "workspaceRoots" in server.ask("/spawn", wid="W3", brief="x", workspace=f"{tmp_path}/trees/link")["error"]
     assert server.row("W3") is None
 
 
