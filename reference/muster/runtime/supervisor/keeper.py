@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 # What a supervisor may write to a keeper. END is TERMINATE now, and KILL when the grace period is over.
 TERMINATE, KILL, END = b"T", b"K", b"E"
 
+_LIBC = ctypes.CDLL(None)
 _PR_SET_CHILD_SUBREAPER = 36
 _MAX_DESCRIPTORS = 16
 _POLL_SECONDS = 0.02
@@ -42,6 +43,7 @@ _POLL_SECONDS = 0.02
 def run_launcher(requests: socket.socket) -> None:
     """Forks a keeper for each request, until the supervisor has closed the socket and every keeper has exited."""
     _become_subreaper()
+    _handle_signals()
     child_exits = _watch_children()
     sockets_by_keeper: dict[int, int] = {}
     sources = [requests.fileno(), child_exits]
@@ -276,21 +278,25 @@ def _reap() -> tuple[dict[int, int], bool]:
 
 def _become_subreaper() -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def _watch_children() -> int:
-    """Returns a descriptor that becomes readable when a child exits.
+def _handle_signals() -> None:
+    """Installs handlers that only wake us. Each keeper inherits them.
 
-    The handlers also undo an inherited SIG_IGN, under which the system would throw exit statuses away. And they let
-    us outlive a signal that is sent to every process of a service, since we have yet to end the tree.
+    They also undo an inherited SIG_IGN, under which the system would throw exit statuses away. And they let us outlive
+    a signal that is sent to every process of a service, since we have yet to end the tree.
     """
-    readable, writable = os.pipe()
-    os.set_blocking(writable, False)
-    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
     for number in signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def _watch_children() -> int:
+    """Returns a descriptor that becomes readable when a child exits."""
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
     return readable
 
 
