@@ -42,7 +42,7 @@ soak: .venv/installed  ## Run three servers through 300 spawns and many mishaps,
 	for seed in 1 2 3 4 5; do MUSTER_SOAK=$$seed $(BIN)/pytest -s tools/tests/test_soak.py || exit 1; done
 
 bench: .venv/installed  ## Measure speed beside the baselines
-	$(BIN)/pytest tools/bench --benchmark-only --benchmark-quiet -m goal
+	$(BIN)/pytest tools/bench --benchmark-quiet -m goal
 
 # Python 3.11 reads a .pth file in the locale's encoding, so ours is made relative: this folder's name may not be ASCII.
 .venv/installed: pyproject.toml $(STALE)

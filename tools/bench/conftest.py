@@ -5,7 +5,10 @@ import json
 import os
 import shutil
 import subprocess
+import time
 import timeit
+from collections import defaultdict
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import pytest
 from muster.core.registry.stamps import format_stamp
 
 _LINES = []
+_TIMES = defaultdict(dict)  # by label, and then by the number of workers
 
 
 @pytest.fixture
@@ -40,6 +44,19 @@ def measure(benchmark):
 def figure(benchmark):
     """Reports the text that `work` returns, for figures that are not times."""
     return lambda label, work: _LINES.append(f"{label:<62}{benchmark.pedantic(work, rounds=1)}")
+
+
+@pytest.fixture
+def timed():
+    """Times a block, for the table of operations."""
+
+    @contextmanager
+    def block(label, size):
+        began = time.perf_counter()
+        yield
+        _TIMES[label][size] = time.perf_counter() - began
+
+    return block
 
 
 @pytest.fixture
@@ -132,3 +149,7 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("speed")
     for line in _LINES:
         terminalreporter.line(line)
+    if _TIMES:
+        terminalreporter.section("operations, in a folder of 10 workers and in one of 100,000")
+    for label, times in _TIMES.items():
+        terminalreporter.line(f"{label:<62}" + "".join(f"{seconds * 1000:>10,.0f} ms" for seconds in times.values()))
