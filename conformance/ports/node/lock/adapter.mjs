@@ -4,10 +4,14 @@ import { existsSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { addRow } from "../registry/changes.mjs";
 import { read, update } from "../registry/store.mjs";
+import { keepsAcl } from "./access.mjs";
 import { anyWaiting, stopWaiting } from "./lock.mjs";
 import { ownerLiveness, thisProcess } from "./processes.mjs";
 
-export const capabilities = ["lock-file", "lock-settings", "lock-update", "lock-overlap"]; // Node has no flock.
+// Node has no flock.
+export const capabilities = [
+  "lock-file", "lock-settings", "lock-update", "lock-overlap", ...(keepsAcl ? ["lock-acl"] : []),
+];
 export const extensions = ["inst"];
 
 let pauses = new AbortController();

@@ -20,7 +20,7 @@ export function withOpen(fd, use) {
   }
 }
 
-/** The file that `path` names in the end, which need not exist (LCK-18). */
+/** The file that `path` names in the end, which need not exist (LCK-33). */
 export function followLinks(path) {
   for (let links = 0; links < MAX_LINKS; links++) {
     if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return path;
@@ -63,7 +63,7 @@ export function replaceFile(path, content, { mode, confirm = () => {} } = {}) {
   attempt(() => withOpen(fs.openSync(dirname(path), "r"), fs.fsyncSync)); // LCK-17
 }
 
-/** Removes the temporary files that dead writers left beside `path` (LCK-19). */
+/** Removes the temporary files that dead writers left beside `path` (LCK-34). */
 export function sweepTemporaries(path) {
   const [folder, prefix] = [dirname(path), `${basename(path)}.tmp-`];
   for (const name of attempt(() => fs.readdirSync(folder)) ?? []) {

@@ -1,7 +1,7 @@
 // What a lock file says, and whether it may be broken.
 
 import { randomUUID } from "node:crypto";
-import { fstatSync, openSync, readFileSync } from "node:fs";
+import { constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { threadId } from "node:worker_threads";
 import { parsePid } from "../registry/values.mjs";
 import { withOpen } from "./files.mjs";
@@ -34,12 +34,13 @@ function parseLock(text) {
 /** The lock at `path`, or null. One descriptor gives the text and the time, so that they belong together. */
 export function readLock(path) {
   try {
-    return withOpen(openSync(path, "r"), (fd) => {
+    // Without O_NONBLOCK, a named pipe in the lock's place would stop the whole process.
+    return withOpen(openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), (fd) => {
       const text = readFileSync(fd, "latin1");
       return { text, modified: fstatSync(fd).mtimeMs, ...parseLock(text) };
     });
   } catch (error) {
-    // Where no lock can exist, creating one fails at once, and is better than waiting (LCK-15).
+    // Where no lock can exist, creating one fails at once, and is better than waiting (LCK-31).
     return ["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(error.code) ? null : { unreadable: true };
   }
 }
@@ -47,7 +48,7 @@ export function readLock(path) {
 export const isSameLock = (seen, again) => seen.text === again?.text && seen.modified === again.modified;
 
 function holderOf({ unreadable, pid, inst, token }) {
-  if (unreadable) return "alive"; // LCK-4
+  if (unreadable) return "alive"; // LCK-31
   if (pid === null) return "nobody";
   const own = pid === thisProcess.pid && (!inst || !thisProcess.inst || inst === thisProcess.inst);
   if (own) return mayBeHeldHere(token) ? "alive" : "self";

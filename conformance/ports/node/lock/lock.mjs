@@ -2,10 +2,11 @@
 
 import { linkSync, unlinkSync } from "node:fs";
 import { Refusal } from "../registry/refusal.mjs";
-import { attempt } from "./attempt.mjs";
 import { sweepTemporaries, withTemporary } from "./files.mjs";
 import { formatLock, heldTokens, isSameLock, mayBreak, newToken, readLock } from "./lock-file.mjs";
-import { sleep } from "./timers.mjs";
+import { after, sleep } from "./timers.mjs";
+
+const RELEASE_RETRY_MS = 250;
 
 const waiters = new Set();
 
@@ -16,7 +17,7 @@ export const anyWaiting = () => waiters.size > 0;
 export const stopWaiting = () => waiters.clear();
 
 /**
- * Runs `work(confirm)` under the lock of the file `table`. `confirm()` refuses if the lock has been stolen (LCK-11).
+ * Runs `work(confirm)` under the lock of the file `table`. `confirm()` refuses if the lock has been stolen (LCK-32).
  * If the lock is free and `work` is not async, all is done before this returns, and no other task finds the lock held.
  */
 export async function withLock(table, work, { staleMs, timeoutMs, pollMs } = {}) {
@@ -90,8 +91,24 @@ function create(path, table) {
 
 const holds = (path, token) => readLock(path)?.token === token;
 
-/** A lock that cannot be removed refuses nothing, and is broken once it is stale (LCK-9, LCK-12, LCK-17). */
+/**
+ * A lock that cannot be removed refuses nothing (LCK-12, LCK-17). But no other process may break it while this one
+ * lives (LCK-8), so the release is tried again: at once, and then on a timer.
+ */
 function release(path, token) {
-  if (holds(path, token)) attempt(() => unlinkSync(path));
   heldTokens.delete(token);
+  if (tryRelease(path, token) || tryRelease(path, token)) return;
+  after(RELEASE_RETRY_MS, () => release(path, token), { unref: true });
+}
+
+/** Gives whether the lock with this token is surely gone. */
+function tryRelease(path, token) {
+  const lock = readLock(path);
+  if (lock?.token !== token) return !lock?.unreadable;
+  try {
+    unlinkSync(path);
+    return true;
+  } catch (error) {
+    return error.code === "ENOENT";
+  }
 }
