@@ -1,5 +1,7 @@
 // The background task that runs one worker's turns (ENG-17 to ENG-21).
 
+import { attempt } from "../lock/attempt.mjs";
+
 const HINT = "\n\nYour last answer is reported for you when this turn ends. You need send no receipt.";
 
 export class Driver {
@@ -35,7 +37,8 @@ export class Driver {
       const answer = await this.#engine.agent(this.session, text, this.#stopping.signal);
       return { failure: null, answer: answer == null ? null : String(answer) };
     } catch (error) {
-      return { failure: String(error?.message ?? error), answer: null };
+      // An agent may throw anything, even a value that has no text (INV-8).
+      return { failure: attempt(() => String(error?.message ?? error)) ?? "", answer: null };
     }
   }
 }

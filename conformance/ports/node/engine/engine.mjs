@@ -1,11 +1,12 @@
 // An engine: the workers of one host, with their rows, sessions and drivers. A host hands its agent `toolsOf(engine)`,
 // calls `recover(engine)` at start-up, and may mount a `Watchdog`.
 
+import { attempt } from "../lock/attempt.mjs";
 import { liveness, ownerLiveness, thisProcess } from "../lock/processes.mjs";
 import { addRow, moveRow, setTokens } from "../registry/changes.mjs";
 import { Refusal } from "../registry/refusal.mjs";
 import { formatToken } from "../registry/values.mjs";
-import { asJudged, claim } from "./claim.mjs";
+import { asJudged, claim, isAsJudged } from "./claim.mjs";
 import { listLeftoverReports } from "./deliverables.mjs";
 import { Driver } from "./driver.mjs";
 import { Ledger } from "./ledger.mjs";
@@ -42,7 +43,7 @@ export class Engine {
     Object.assign(this, { resultsFolder, host, agent });
     this.self = world.self ?? thisProcess;
     this.now = world.now ?? Date.now;
-    this.warn = (text) => (world.warn ?? console.warn)(oneLine(text));
+    this.warn = (text) => void attempt(() => (world.warn ?? console.warn)(oneLine(text))); // INV-8
     this.#probe = world.probe ?? liveness;
     this.ledger = new Ledger(path, lockSettings, retryMs ?? DEFAULT_RETRY_MS);
     this.outcomes = new Outcomes(this, holdOutcomes, retryMs ?? DEFAULT_RETRY_MS);
@@ -156,10 +157,12 @@ export class Engine {
     await this.stopDriver(session, "session-gone");
   }
 
-  /** ENG-22. The write is also the last try for what is owed to the table (ENG-40, ENG-51). */
+  /** ENG-22. What it cannot save is tried again on the timer, and by a further shutdown (ENG-40, ENG-70, INV-7). */
   async shutdown() {
+    const isRepeated = this.isShutDown;
     this.#shutdown ??= this.#failAll();
     await this.#shutdown;
+    if (isRepeated) await this.ledger.flush();
   }
 
   /** ENG-15 */
@@ -187,15 +190,20 @@ export class Engine {
 
   async #failAll() {
     for (const driver of this.#drivers.values()) this.#stop(driver);
-    this.stopRetrying();
+    this.outcomes.stopHolding();
     const held = this.outcomes.retry(); // Not awaited yet, so that its verdicts lead the same write.
     const verdict = { event: "fail", now: this.now(), reason: "registry-shutdown" };
-    // The rows are chosen under the lock, so as to take in a spawn that is still waiting for it.
-    const { unsaved } = await this.ledger.commit((table) => {
+    // The rows are chosen under the lock, so as to take in a spawn that is still waiting for it. A later try keeps to
+    // those, since the host may have a new engine by then (ENG-39).
+    let chosen = null;
+    const isChosen = (row) => chosen?.some((judged) => judged.wid === row.wid && isAsJudged(row, judged)) ?? true;
+    const { result, unsaved } = await this.ledger.commit((table) => {
       const several = repeated(table.rows.map((row) => row.wid));
       const running = table.rows.filter((row) => row.status === "RUNNING" && this.owns(row) && !several.has(row.wid));
-      for (const { wid } of running) moveRow(table, this.self, { wid, ...verdict });
+      for (const { wid } of running.filter(isChosen)) moveRow(table, this.self, { wid, ...verdict });
+      return running;
     });
+    chosen = result;
     await held;
     if (unsaved) this.warn(`The table could not be saved at shutdown: ${unsaved.message}`);
   }

@@ -47,6 +47,11 @@ export class Ledger {
     });
   }
 
+  /** Tries to save what is owed, if anything is. */
+  async flush() {
+    if (this.#owed.length > 0) await this.commit(nothing);
+  }
+
   /** Ends the tries on a timer. */
   stopRetrying() {
     this.#retrying = false;
@@ -84,7 +89,7 @@ export class Ledger {
       entry.resolve({ ...outcome, unsaved });
     }
     if (!this.#retrying || this.#owed.length === 0) return;
-    this.#clearTimer = after(this.#retryMs, () => this.commit(nothing), { unref: true }); // ENG-70
+    this.#clearTimer = after(this.#retryMs, () => this.flush(), { unref: true }); // ENG-70
   }
 }
 

@@ -38,6 +38,8 @@ export class Outcomes {
       this.#engine.warn(`${row.wid} has no report: ${error.message}`);
       if (row.get("report_to") || this.#holding) failure ??= why; // Otherwise no report is needed (ENG-20).
     }
+    // The row may be as it was judged again by the time of the write, and would then be DONE with no report.
+    if (failure === null && !outcome.reported && this.#mayHold) return this.#hold(outcome, "its row has changed");
     await this.#engine.close(row, {
       event: failure === null ? "finish" : "fail",
       reason: failure ?? "",
