@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { attempt } from "../lock/attempt.mjs";
 import { formatReceipt } from "./messages.mjs";
-import { FALLBACK_MARKER, hasDelivered, WORKER_MARKER } from "./results.mjs";
+import { FALLBACK_MARKER, WORKER_MARKER } from "./results.mjs";
 
 export class Aftermath {
   #dispatcher;
@@ -18,7 +18,8 @@ export class Aftermath {
   /** The tokens to write with the verdict `event`. */
   dues(row, event, deliverable) {
     const { settings, sidecars } = this.#dispatcher;
-    const receipt = settings.watch.autoReceipt && !this.#needsNoReceipt(row, deliverable);
+    // If an error leaves it open whether a receipt is due, `sendReceipt` looks again.
+    const receipt = settings.watch.autoReceipt && !attempt(() => this.#needsNoReceipt(row, deliverable));
     const archive = event === "finish" && row.get("sess")
       && (row.get("autodel") === "1" || sidecars.read(row.wid, "autoDelete") !== null);
     return { ...(receipt && { notify: "pending" }), ...(archive && { archived: "pending" }) };
@@ -64,10 +65,13 @@ export class Aftermath {
     this.#archived.delete(row.wid);
   }
 
+  /** Throws if the evidence cannot be read (DSP-33, DSP-35). */
   #needsNoReceipt(row, deliverable) {
     const marked = (marker) => this.#dispatcher.results.hasMarker(row.wid, marker);
     if (!row.get("report_to") || this.#receipted.has(row.wid) || marked(FALLBACK_MARKER)) return true;
-    return hasDelivered(deliverable) && marked(WORKER_MARKER);
+    if (deliverable.kind === "none" || !marked(WORKER_MARKER)) return false;
+    if (deliverable.kind === "unknown") throw new Error("its deliverable cannot be read");
+    return true;
   }
 
   /** Resolves to the last try's error, or to null once one is accepted. */

@@ -1,6 +1,6 @@
 // Destroying a session's files for good (DSP-42 to DSP-45).
 
-import { rmSync } from "node:fs";
+import { lstatSync, rmSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { checkTarget, isObject } from "./arguments.mjs";
 import { Failure, missing } from "./failure.mjs";
@@ -66,10 +66,16 @@ async function destroySession({ host, alert }, wid, sessionId) {
   const dir = folderOf(sessionId, await host.call("locate"));
   const archived = await host.tryCall("archive", { sessionId });
   if (archived.error) alert(`delete_worker ${wid}: archive of ${sessionId} failed: ${archived.error.message}`);
-  if (dir) rmSync(dir, { recursive: true, force: true }); // This follows no link.
+  if (dir) removeFolder(dir);
   const detached = (await host.tryCall("detach", { sessionId })).result?.detached ?? 0;
   const dropped = await host.tryCall("dropCache", { sessionId });
   return { dir, detached, cacheDropped: !dropped.error, tombstoned: !archived.error };
+}
+
+/** This follows no link. `rmSync` passes over some errors, so the folder is looked for afterwards (DSP-43, INV-7). */
+function removeFolder(folder) {
+  rmSync(folder, { recursive: true, force: true });
+  if (lstatSync(folder, { throwIfNoEntry: false })) throw new Error(`${folder} could not be removed`);
 }
 
 /** The folder that is the session's alone, or null if the host knows no log of it (DSP-44). */

@@ -7,6 +7,7 @@ import { attempt } from "../lock/attempt.mjs";
 import { isFileName, readRegular } from "./paths.mjs";
 
 const MAX_NAME_BYTES = 255;
+const CANNOT_EXIST = ["ENOENT", "ENOTDIR", "ENAMETOOLONG", "ELOOP"];
 
 export const WORKER_MARKER = "receipt-ok"; // DSP-33
 export const FALLBACK_MARKER = "auto-receipt"; // DSP-35
@@ -48,8 +49,14 @@ export class Results {
     return join(this.folder, `${wid}.${marker}`);
   }
 
+  /** Throws after an error that may hide the marker, or its receipt would be sent again (DSP-35). */
   hasMarker(wid, marker) {
-    return isFileName(wid) && attempt(() => lstatSync(this.markerPath(wid, marker))) !== undefined;
+    try {
+      return isFileName(wid) && Boolean(lstatSync(this.markerPath(wid, marker)));
+    } catch (error) {
+      if (CANNOT_EXIST.includes(error.code)) return false;
+      throw error;
+    }
   }
 
   mark(wid, marker) {

@@ -26,7 +26,8 @@ export async function listen(dispatcher, { port = 0, address = "127.0.0.1", allo
     response.setHeader("Content-Type", "application/json; charset=utf-8").end(JSON.stringify(answer));
   });
   await once(server.listen(port, address), "listening");
-  return server;
+  // An error that has no listener, as from a failed accept, would end the process (INV-8).
+  return server.on("error", (error) => dispatcher.alert(`the server lost a client: ${error.message}`));
 }
 
 async function serve(dispatcher, request, response, allowNoToken) {

@@ -52,8 +52,8 @@ export function spawnByRoute(dispatcher, input) {
 }
 
 function readBrief({ settings, sidecars }, path) {
-  const real = resolveLinks(path);
-  const allowed = isAbsolute(path) && isWithinAny(settings.briefRoots ?? [sidecars.folder], real);
+  const real = isAbsolute(path) && attempt(() => resolveLinks(path));
+  const allowed = real && isWithinAny(settings.briefRoots ?? [sidecars.folder], real);
   const bytes = allowed && attempt(() => readRegular(real, MAX_BRIEF_FILE_BYTES));
   const text = bytes && isUtf8(bytes) ? new TextDecoder().decode(bytes) : "";
   // One message for every cause, so that a client learns nothing of files that it may not read.
@@ -73,7 +73,7 @@ function checkSpawn({ workspaceRoots }, input) {
   const spaced = WORDS.find((name) => name in args && fold(args[name]) !== args[name]);
   if (spaced) throw invalid(`${spaced} holds whitespace`);
   const inRoots = () => isAbsolute(workspace) && isWithinAny(workspaceRoots, resolveLinks(workspace));
-  if (workspace && workspaceRoots && !inRoots()) throw invalid("workspace is outside workspaceRoots");
+  if (workspace && workspaceRoots && !attempt(inRoots)) throw invalid("workspace is outside workspaceRoots");
   return args;
 }
 
@@ -104,7 +104,8 @@ function addWorker(dispatcher, table, task, caller) {
 
 /** DSP-8 */
 function refuseOldEvidence(results, table, wid) {
-  const marked = [WORKER_MARKER, FALLBACK_MARKER].some((marker) => results.hasMarker(wid, marker));
+  const marked = attempt(() => [WORKER_MARKER, FALLBACK_MARKER].some((marker) => results.hasMarker(wid, marker)));
+  if (marked === undefined) throw new Failure("table", "validate", `${results.folder} cannot be searched for markers`);
   if (marked || hasDelivered(results.deliverables([...table.takenWids, wid])(wid))) {
     throw taken(`wid "${wid}" is taken: an earlier worker left a deliverable or a marker`);
   }
