@@ -3,10 +3,19 @@
 import { Connection } from "../frames/connection.mjs";
 import { deferred } from "./deferred.mjs";
 
-/** Node destroys a socket when a write fails, and with it what the other side wrote before it left (SUP-23). */
-function ignoreFailedWrites(socket) {
+const PEER_IS_GONE = ["EPIPE", "ECONNRESET"];
+
+/**
+ * Node destroys a socket when a write fails, and with it what the other side wrote before it left (SUP-35). If that
+ * side is still reading, it would wait for the lost frame for ever, so it is given the end of the stream (SUP-32).
+ */
+function surviveFailedWrites(socket) {
   const write = socket._write.bind(socket);
-  socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+  socket._write = (chunk, encoding, done) =>
+    write(chunk, encoding, (error) => {
+      if (error && !PEER_IS_GONE.includes(error.code)) socket.end();
+      done();
+    });
   socket._writev = null;
 }
 
@@ -26,7 +35,7 @@ export class Channel {
     this.#socket = socket;
     this.#connection = new Connection(workerId, side);
     const { decoder } = this.#connection;
-    ignoreFailedWrites(socket);
+    surviveFailedWrites(socket);
     socket.on("data", (chunk) => {
       for (const message of decoder.feed(chunk)) if (this.#reading) this.onMessage(message);
       if (decoder.error) this.stopReading(decoder.error);

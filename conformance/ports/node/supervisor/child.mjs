@@ -19,13 +19,13 @@ export class Child {
   #descendants;
   #forced = false;
 
-  constructor([program, ...args], record) {
+  constructor([program, ...args], record, stderr) {
     const recordText = JSON.stringify(record);
     // The mark is in the variable's name, so that a worker's own workers keep it beside theirs (SUP-38).
     const mark = `MUSTER_WORKER_${randomBytes(16).toString("hex")}`;
     const child = spawn(program, args, {
       detached: true, // A group of its own (SUP-26).
-      stdio: ["ignore", "ignore", "inherit", "pipe"],
+      stdio: ["ignore", "ignore", stderr, "pipe"],
       env: { ...process.env, MUSTER_STARTUP_FD: String(STARTUP_FD), [mark]: "1" },
     });
     this.#pid = child.pid;
@@ -62,7 +62,8 @@ export class Child {
   /** After the exit, kills tools until none is left that may be signalled (SUP-37). */
   async endTools() {
     const killAll = () => this.#descendants?.find().filter(({ pid }) => send("SIGKILL", pid)) ?? [];
-    while (killAll().length > 0) await sleep(POLL_MS);
+    // One look is not enough, since a read of /proc that fails hides a process.
+    while (killAll().length > 0 || killAll().length > 0) await sleep(POLL_MS);
   }
 }
 

@@ -97,12 +97,13 @@ export class Handle {
 
   /** The process's whole life. Every way of ending leads through here, so there is one clean-up (SUP-25, SUP-27). */
   async #live(command, trust) {
-    const { folder, startMs, heartbeatMs } = this.#settings;
+    const { folder, startMs, heartbeatMs, stderr } = this.#settings;
     let cause;
     try {
       this.#listener.open(folder, this.workerId, (channel) => this.#admit(channel));
       const { path: socket, token } = this.#listener;
-      this.#child = new Child(command, { socket, worker_id: this.workerId, token, trust, heartbeat_ms: heartbeatMs });
+      const record = { socket, worker_id: this.workerId, token, trust, heartbeat_ms: heartbeatMs };
+      this.#child = new Child(command, record, stderr);
       this.#setTimer("start", startMs, () => this.#stop("start-timeout"));
       await this.#child.exited;
       this.#stop("exited");
@@ -120,6 +121,7 @@ export class Handle {
     }
     if (this.#turn) this.#endTurn("lost");
     await this.#child?.endTools();
+    this.#listener.close(); // Again, in case its folder could not be removed before (SUP-27).
     this.#enter(this.reason ? "FAILED" : "STOPPED");
     this.#ready.reject(new Refusal("start-failed", this.reason ?? "shut down", { cause }));
     this.#final.resolve();

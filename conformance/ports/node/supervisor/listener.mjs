@@ -36,8 +36,10 @@ export class Listener {
   close() {
     this.#server.close();
     for (const peer of this.#peers) peer.close();
-    if (this.#folder) attempt(() => rmSync(this.#folder, { recursive: true }));
-    this.#folder = undefined;
+    attempt(() => {
+      if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
+      this.#folder = undefined;
+    });
   }
 
   #examine(peer, onAdmit) {

@@ -8,10 +8,14 @@ export class Supervisor {
   #settings;
   #handles = new Set(); // Those that are not final.
 
-  /** Sockets go beneath `folder`. The usual times are those of SUP-31. */
-  constructor({ folder, clock, startMs, heartbeatMs, silenceMs, stageMs } = {}) {
+  /**
+   * Sockets go beneath `folder`. The usual times are those of SUP-31. Workers' standard error is discarded, unless
+   * `stderr` is the descriptor of a file for it. The host's own may be a pipe that nobody reads (SUP-42).
+   */
+  constructor({ folder, stderr, clock, startMs, heartbeatMs, silenceMs, stageMs } = {}) {
     this.#settings = {
       folder: folder ?? tmpdir(),
+      stderr: stderr ?? "ignore",
       clock: clock ?? realClock,
       startMs: startMs ?? 10_000,
       heartbeatMs: heartbeatMs ?? 5_000,

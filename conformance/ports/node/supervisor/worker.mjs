@@ -2,6 +2,7 @@
 
 import { connect, Socket } from "node:net";
 import { json } from "node:stream/consumers";
+import { setImmediate as nextRound } from "node:timers/promises";
 import { every } from "../lock/timers.mjs";
 import { Channel } from "./channel.mjs";
 import { deferred } from "./deferred.mjs";
@@ -77,7 +78,10 @@ class Worker {
   async #shutDown() {
     this.#channel.onMessage = () => {};
     this.#channel.onEnd = () => this.#exit(0);
-    if (this.#turn) this.#channel.send("turn_cancelled", this.#turn.id);
+    // Only an agent that stops at once gets to say `turn_cancelled`, which means that its work has stopped (SUP-34).
+    this.#turn?.controller.abort();
+    await nextRound();
+    this.#turn = null;
     this.#channel.send("stopped");
     await this.#channel.flush();
     this.#exit(0);
