@@ -12,8 +12,8 @@ import pytest
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets us find every descendant")
 
 SCRIPTED = "--", "sh"
-# Each of these notes its pid, and if it gets SIGTERM, takes a moment to clean up.
-TOOL = """trap 'sleep 0.2; touch $1.cleaned; exit' TERM; echo $$ > $1.tmp; mv $1.tmp $1.pid
+# Each of these notes its pid, and if it gets SIGTERM, takes a moment to clean up. timeout(1) sends that signal again.
+TOOL = """trap 'trap "" TERM; sleep 0.2; touch $1.cleaned; exit' TERM; echo $$ > $1.tmp; mv $1.tmp $1.pid
 for second in $(seq 300); do sleep 1 & wait; done"""
 TOOLS = "plain", "timeout", "setsid", "daemon"
 FORKING = "sh tool plain & timeout 300 sh tool timeout & setsid sh tool setsid & (setsid sh tool daemon &); wait"
