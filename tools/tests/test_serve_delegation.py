@@ -1,10 +1,12 @@
 """Workers that spawn workers, on a real server. Each worker runs its brief as a script."""
 
 import json
+import os
 
 import pytest
 
 from muster.runtime.server.client import Client
+from muster.runtime.server.feed import read_events
 
 HANG = "echo started; sleep 300"
 
@@ -125,3 +127,14 @@ def test_the_queue_takes_256_and_a_shutdown_gives_each_its_verdict(serve, operat
     assert server.stop() == 0
     assert (server.base / "receipts.log").read_text().count("_FAILED") == 257
     assert len(list(server.base.glob("sessions/*/stdout.log"))) <= 1
+
+
+def test_a_worker_that_waits_for_a_queued_one_lends_it_its_place(serve, operator, tmp_path):
+    serve("--max-workers=1", "--", "sh")
+    os.mkfifo(tmp_path / "gate")
+    spawn(operator, "Review", "cat gate; muster workers wait Write")
+    assert [spawn(operator, wid, f"echo {wid}")["state"] for wid in ("Other", "Write")] == ["queued"] * 2
+    (tmp_path / "gate").write_text("")
+    assert results(operator, "Review", "Other")[0]["reply"] == "Write DONE: Write\n"
+    ended = [event.wid for event in read_events(operator.base, 0, None).events if event.kind == "turn-end"]
+    assert ended == ["Write", "Review", "Other"]

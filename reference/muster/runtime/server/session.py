@@ -66,6 +66,7 @@ class ProcessSession:
         self.title = ""
         self.row: Row | None = None
         self.ancestors: tuple[str, ...] = ()  # their wids, the parent's first
+        self.lenders: set[str] = set()  # the workers that waited for it while it was queued
         self.token = ""
         self.runner: CommandRunner | ProgramRunner | None = None
         self.brief: str | None = None
@@ -86,6 +87,11 @@ class ProcessSession:
     @property
     def parent(self) -> str | None:
         return self.ancestors[0] if self.ancestors else None
+
+    @property
+    def sharers(self) -> tuple[str, ...]:
+        """Gives the wids of the workers whose place under the cap it may use."""
+        return (*self.ancestors, *self.lenders)
 
     @property
     def handle(self) -> WorkerHandle | None:

@@ -87,20 +87,27 @@ class Turns:
         self._queue[session.id] = session
         self._fill_places()
 
+    def lend_place(self, waiter: ProcessSession, wids: Sequence[str]) -> None:
+        """Lets queued workers use the place of one that waits for them, as if they were its children."""
+        if queued := [session for session in self._queue.values() if session.wid in wids]:
+            for session in queued:
+                session.lenders.add(waiter.wid)
+            self._fill_places()
+
     def awaited_parents(self) -> set[str]:
         """Gives the wids of the workers that have work going on under them, and so may yet get a receipt."""
         waiting = (each for each in self._sessions.values() if each.has_turn or not each.is_receipt_logged)
         return {wid for session in waiting for wid in session.ancestors}
 
     def _places(self) -> Places:
-        return Places(self._cap, [*self._awaited, *((each.wid, each.ancestors) for each in self._driven)])
+        return Places(self._cap, [*self._awaited, *((each.wid, each.sharers) for each in self._driven)])
 
     def _fill_places(self) -> None:
         places = self._places()
         for session in list(self._queue.values()):
             # One that was stopped in the queue starts no process, and needs no place to get its report.
-            if session.stop or places.has_room(session.wid, session.ancestors):
-                places.take(session.wid, session.ancestors)
+            if session.stop or places.has_room(session.wid, session.sharers):
+                places.take(session.wid, session.sharers)
                 del self._queue[session.id]
                 self._driven.add(session)
                 session.driver = session.driver or self.drivers.start(self._drive(session))
@@ -188,6 +195,7 @@ class Turns:
             self._drop_mail(session, "its process has ended")
             self._presence.note_mail(session.wid, has_mail=False)
             session.driver = None
+            session.lenders.clear()
             self._driven.discard(session)
             if self._sessions.pop(session.id, None):  # a session's age counts from its last turn
                 self._sessions[session.id] = session

@@ -21,6 +21,8 @@ class Waiting:
         wids, loop = list(dict.fromkeys(wanted.wids)), asyncio.get_running_loop()
         if caller.session:
             delegation.require_may_wait(caller.session.wid, caller.session.ancestors, wids)
+            if wanted.wait_seconds:
+                self._host.turns.lend_place(caller.session, wids)
         deadline = loop.time() + wanted.wait_seconds
         while True:
             others = [wid for wid in wids if wid not in self._host.by_wid]
