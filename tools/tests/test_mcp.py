@@ -36,7 +36,9 @@ def with_client(tmp_path, arguments, scenario, **options):
     from mcp import Client, StdioServerParameters
 
     async def run():
-        server = StdioServerParameters(command=MCP[0], args=[*MCP[1:], *map(str, arguments)], cwd=tmp_path)
+        server = StdioServerParameters(
+            command=MCP[0], args=[*MCP[1:], *map(str, arguments)], cwd=tmp_path, env={"HOME": str(tmp_path / "home")}
+        )
         async with Client(server, **options) as client:
 
             async def call(tool, on_progress=None, **given):
@@ -53,18 +55,19 @@ def with_client(tmp_path, arguments, scenario, **options):
 def test_the_official_client_spawns_three_workers_and_gets_their_answers(tmp_path, examples):
     [settings] = examples("docs/agents.md", "json")
     arguments = json.loads(settings)["mcpServers"]["muster"]["args"]
-    arguments = [*arguments[1 : arguments.index("--base")], "--base", "run", "--max-workers=2", "--", "sh"]
+    arguments = [*arguments[1 : arguments.index("--base")], "--base", "~/run", "--max-workers=2", "--", "sh"]
 
     async def scenario(client, call):
         assert [tool.name for tool in (await client.list_tools()).tools] == list(tools.TOOLS)
         for wid, brief in {"Short": "echo one", "Long": "seq 100000", "Bad": "echo no >&2; exit 3"}.items():
-            assert (await call("spawn_worker", wid=wid, brief=brief))["ok"]
+            assert (await call("spawn_worker", wid=wid, brief=brief, workspace="~"))["ok"]
         short, long, bad = (await call("wait_for_workers", wids=["Short", "Long", "Bad"]))["workers"]
         assert (short["reply"], bad["reason"]) == ("one\n", "the command exited with status 3: no")
         assert len(long["reply"]) < 8500
         assert long["reply"].endswith("\n100000\n")
         assert f"the whole text is in {long['report']}" in long["reply"]
         assert "\n50000\n" in (tmp_path / long["report"]).read_text()
+        assert long["report"].startswith(f"{tmp_path}/home/run/results/")
         assert "such as" in (await call("wait_for_workers", wids="Short"))["error"]
         assert "Use 'Short_cut'" in (await call("spawn_worker", wid="Short-cut", brief="true"))["error"]
 

@@ -127,6 +127,11 @@ def test_an_unknown_wid_is_an_error_everywhere_and_changes_nothing(serve, run):
     assert run("status", "").exit_code == 2
     for path in "report", "receipts", "output", "events", "usage":
         assert server.ask(f"/{path}?wid=W2")["code"] == "not-found"
+    for tool in "report_usage", "delete_worker":
+        assert server.ask(f"/tools/{tool}", sessionId="W1x")["code"] == "not-found"
+    assert "give it as wid" in server.ask("/tools/delete_worker", sessionId="W1")["error"]
+    for tool in "report_usage", "delete_worker", "stop_worker", "worker_status":
+        assert server.ask(f"/tools/{tool}", wid="W2")["code"] == "not-found"
     assert (server.base / "registry.tsv").read_bytes() == before
 
 

@@ -1,6 +1,7 @@
 """`muster mcp`"""
 
 import asyncio
+import os
 from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
@@ -25,7 +26,7 @@ def command(ctx: click.Context, /, base: Path | None, **options: Any) -> None:
     """
     if not (folder := base or next((worker.base for worker in identities()), None)):
         raise click.UsageError("name the server's folder with --base DIR, or in MUSTER_BASE")
-    client = Client(Path(folder).resolve())
+    client = Client(Path(os.path.expanduser(folder)).resolve())  # a host's settings pass through no shell
     given = [name for name in options if ctx.get_parameter_source(name) == ParameterSource.COMMANDLINE]
     if options["worker"] and not client.worker:
         _serve_and_answer(client, options)

@@ -75,7 +75,7 @@ class Client:
     def _run(self, tool: tools.Tool, wanted: m.Arguments) -> m.Answer:
         match wanted:
             case s.SpawnWorker(workspace=str(workspace)):  # the server's own folder may be another than ours
-                wanted = msgspec.structs.replace(wanted, workspace=os.path.abspath(workspace))
+                wanted = msgspec.structs.replace(wanted, workspace=os.path.abspath(os.path.expanduser(workspace)))
             case s.AnyWorker():
                 return self.status(wanted.wid)
             case s.ListWorkers():

@@ -65,7 +65,7 @@ class Router:
             tools.LIST_WORKERS.route: roster.list_workers,
             tools.REPORT_USAGE.route: reading.usage,
             tools.STOP_WORKER.route: steering.stop,
-            tools.DELETE_WORKER.route: steering.delete,
+            tools.DELETE_WORKER.route: steering.delete_known,
         }
 
     def application(self) -> web.Application:

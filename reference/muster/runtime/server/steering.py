@@ -11,7 +11,7 @@ from muster.core.server.results import TurnResult
 from muster.runtime.dispatcher import Dispatcher
 from muster.runtime.server.callers import Caller, Waits
 from muster.runtime.server.host import ProcessHost
-from muster.runtime.server.records import row_of
+from muster.runtime.server.records import row_of, session_folder
 from muster.runtime.server.reports import Reports
 from muster.runtime.server.session import ProcessSession
 from muster.runtime.server.spawning import require_room_in_a_frame
@@ -89,6 +89,15 @@ class Steering:
         deleted = await self._dispatcher.delete(request, caller.session_id)
         self._host.feed.tell("delete", deleted.wid, request.reason or "", by=caller.wid)
         return deleted
+
+    async def delete_known(self, request: s.DeleteWorker, caller: Caller) -> m.Deleted:
+        """Refuses an unknown session, for which the dispatcher's own route answers ok. An agent would believe that."""
+        name = request.session_id
+        if name and not (name in self._host.by_id or session_folder(self._dispatcher.base.path, name)):
+            row, _ = targets.deletion_target(await self._dispatcher.ledger.read(), request)
+            if row is None:
+                raise Refusal(Code.NOT_FOUND, f"there is no session {name[:80]!r}; if that is a wid, give it as wid")
+        return await self.delete(request, caller)
 
     async def archive(self, target: m.Target, caller: Caller) -> m.Archived:
         if caller.session:
