@@ -60,7 +60,7 @@ class Writer:
 
     def __init__(self, port: Port) -> None:
         self.port = port
-        self.gate = Gate(port.sleeps)
+        self.gate = Gate(["sleep"] if port.sleeps else [])
         self.on_call: Callable[[Call], None] = self.gate.allow
         self.has_spoken = False
         self.adapter: Adapter

@@ -47,7 +47,7 @@ class Call(msgspec.Struct, eq=False):
         return ""
 
     def flags(self) -> int:
-        """The `O_` flags of a call that opens a file, or the `AT_` flags of another."""
+        """The `O_` flags of a call that opens a file, the `CLONE_` flags of a clone, or the `AT_` flags of another."""
         syscall = self.syscall
         if syscall.flags is not None:
             return self.integer(syscall.flags)
@@ -55,6 +55,8 @@ class Call(msgspec.Struct, eq=False):
             return os.O_CREAT | os.O_WRONLY | os.O_TRUNC
         if syscall.name == "openat2":
             return int.from_bytes(self.memory(2, 8), "little")
+        if syscall.name == "clone3":
+            return int.from_bytes(self.memory(0, 8), "little")
         return 0
 
     def follows_link(self) -> bool:

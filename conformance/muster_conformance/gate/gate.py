@@ -20,15 +20,16 @@ import socket
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 from muster_conformance.errors import CaseEnded, Skip
 from muster_conformance.gate import pidfds
 from muster_conformance.gate.calls import Call
 from muster_conformance.gate.filter import build_filter
-from muster_conformance.gate.syscalls import PROCESSORS, numbered
+from muster_conformance.gate.syscalls import OPTIONAL_KINDS, PROCESSORS, Kind, numbered
 
 # From <linux/seccomp.h>. The number of an ioctl holds the size of its structure, so these layouts cannot change.
 _NOTIFICATION = struct.Struct("=QI4xi12x6Q")  # id, thread, number, arguments
@@ -42,12 +43,13 @@ _EXIT_MS = 5_000
 
 
 class Gate:
-    """Put `wrapper` before one command, start that, and serve the gate. With `sleeps`, those are stopped too."""
+    """Put `wrapper` before one command, start that, and serve the gate. `also` are optional kinds of call to stop."""
 
-    def __init__(self, sleeps: bool = False) -> None:
+    def __init__(self, also: Collection[Kind] = ()) -> None:
         _require_support()
         processor = PROCESSORS[platform.machine()]
-        self._syscalls = {n: syscall for n, syscall in numbered(processor).items() if sleeps or syscall.kind != "sleep"}
+        passed = set(OPTIONAL_KINDS).difference(also)
+        self._syscalls = {n: syscall for n, syscall in numbered(processor).items() if syscall.kind not in passed}
         self._filter = build_filter(processor, self._syscalls)
         address = f"muster-gate-{secrets.token_hex(16)}"
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -109,6 +111,19 @@ class Gate:
         except OSError:
             return False
         return state == ["running"] or tuple(int(word, 16) for word in state[1:7]) == call.arguments
+
+    def is_at_rest(self) -> bool:
+        """Whether every thread that has called is asleep, and no call waits to be received.
+
+        A thread that only waits for a processor is not asleep, so the answer does not depend on the machine's load.
+        """
+        for thread in list(self.threads):
+            with suppress(OSError), FileIO(f"/proc/{thread}/stat") as file:
+                if file.read(1024).rpartition(b") ")[2].startswith((b"R", b"D")):
+                    return False
+        poll = select.poll()
+        poll.register(self.listener, select.POLLIN)
+        return not any(events & select.POLLIN for _, events in poll.poll(0))
 
     @contextmanager
     def serving(self, decide: Callable[[Call], None]) -> Iterator[None]:

@@ -27,7 +27,11 @@ Kind = Literal[
     "probe",
     "sleep",
     "io_uring",
+    "socket",
+    "process",
 ]
+# These are stopped only for an owner that asks for them.
+OPTIONAL_KINDS: tuple[Kind, ...] = "sleep", "socket", "process"
 
 
 class Processor(msgspec.Struct, frozen=True):
@@ -138,6 +142,20 @@ SYSCALLS = (
     Syscall("kill", "probe", (62, 129), only_if=(1, (0,))),
     Syscall("nanosleep", "sleep", (35, 101)),
     Syscall("clock_nanosleep", "sleep", (230, 115)),
+    Syscall("socket", "socket", (41, 198)),
+    Syscall("socketpair", "socket", (53, 199)),
+    Syscall("pipe", "socket", (22, None)),
+    Syscall("pipe2", "socket", (293, 59)),
+    Syscall("bind", "socket", (49, 200)),
+    Syscall("listen", "socket", (50, 201)),
+    Syscall("accept", "socket", (43, 202)),
+    Syscall("accept4", "socket", (288, 242)),
+    Syscall("sendto", "socket", (44, 206), descriptor=0),
+    Syscall("fork", "process", (57, None)),
+    Syscall("vfork", "process", (58, None)),
+    Syscall("clone", "process", (56, 220), flags=0),
+    Syscall("clone3", "process", (435, 435)),
+    Syscall("execve", "process", (59, 221)),
     Syscall("io_uring_setup", "io_uring", (425, 425)),
 )
 

@@ -5,6 +5,7 @@
 | `messages.py` | its requests and callbacks |
 | `steps.py` | the steps that only its cases use, and its usual answers to callbacks |
 | `witness.py` | what its requests and callbacks promise, for the invariants |
+| `sweeping.py` | what its port owes after a sweep's trouble, and how that recovers |
 | `fuzz.py` | its fuzz targets |
 | `documents.py` | further files for `spec/schema/`, from `documents()` |
 | `faults.toml` | its planted faults |

@@ -60,7 +60,7 @@ class Conversation:
         self.callbacks = Callbacks(transcript, observer, respond, self.kill)
         self.wait_for_bytes: Callable[[list[Adapter], float], bool] = wait_for_any
         self._lent = [lent]
-        self._greeting = greeting
+        self.greeting = greeting
         self._variables = variables
         self._transcript = transcript
         self._observer = observer
@@ -110,7 +110,7 @@ class Conversation:
             raise Skip(f"{remedy}, and give its real pid in hello: process {pid} here is not the port")
 
     def declares(self, name: str) -> bool:
-        return self._greeting.declares(name)
+        return self.greeting.declares(name)
 
     def name_of(self, adapter: Adapter) -> str:
         return next((name for name, other in self.adapters.items() if other is adapter), "")

@@ -139,7 +139,9 @@ def parse_step(raw: dict[str, Any]) -> Step:
         if unknown := request.args.keys() - declared.args.__struct_encode_fields__:
             raise ValueError(f"{name} has no argument {min(unknown)}")
         return request
-    profiles.load(name.partition(".")[0], "steps")
+    for part in "steps", "sweeping":
+        if name not in STEPS:
+            profiles.load(name.partition(".")[0], part)
     if name not in STEPS:
         raise ValueError(f"{name!r} is neither a step nor a request")
     return integers.convert(raw, STEPS[name])

@@ -123,6 +123,7 @@ def _capabilities(profile: str) -> str:
 
 def _steps(profile: str) -> str:
     profiles.load(profile, "steps")
+    profiles.load(profile, "sweeping")
     chosen = sorted((name, kind) for name, kind in STEPS.items() if name.rpartition(".")[0] == profile)
     return _table(["Step", "Does", "Fields"], [[f"`{name}`", _prose(kind), _fields(kind, {})] for name, kind in chosen])
 

@@ -21,6 +21,8 @@ from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps.polling import eventually
 
+SCRIPTED_WORKER = str(Path(__file__).with_name("scripted_worker.py"))
+
 
 class CuedProcess:
     """A scripted worker, one of its tools, or the port's test agent. Only the last takes no cues."""
@@ -138,8 +140,7 @@ class CaseProcesses:
         self._scene.port.need_shared_pids()
         agent = self._scene.port.request("supervisor.agent")["command"] if is_agent else []
         self.by_name.pop(name, None)
-        program = str(Path(__file__).with_name("scripted_worker.py"))
-        return [sys.executable, "-I", "-S", program, f"{self.root}/cues", name, *agent]
+        return [sys.executable, "-I", "-S", SCRIPTED_WORKER, f"{self.root}/cues", name, *agent]
 
     def has_arrived(self, name: str) -> bool:
         """Tells whether the process has introduced itself."""
@@ -154,6 +155,12 @@ class CaseProcesses:
         if not eventually(self._scene, lambda: self.has_arrived(name)):
             raise Mismatch(f"expected a process for {name}, and none was started")
         return self.by_name[name]
+
+    def kill_all(self) -> None:
+        """Ends each scripted process that has introduced itself by now."""
+        self.has_arrived("")  # no process has that name, so all that wait are met
+        for process in self.by_name.values():
+            process.cue("crash")
 
     def wire(self, name: str) -> Wire:
         if wire := self.named(name).wire:
