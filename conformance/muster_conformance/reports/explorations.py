@@ -22,10 +22,10 @@ from muster_conformance.explore.search import Search
 from muster_conformance.explore.writers import REFERENCE, Port
 from muster_conformance.judging.results import Result
 from muster_conformance.profiles.lock.steps.searches import Replay
+from muster_conformance.reports import sweeps
 from muster_conformance.reports.terminal import explain
 from muster_conformance.text import visible
 
-_COLOURS = {"yes": "green", "no": "red", "incomplete": "yellow"}
 _WAY_OUT = "`muster row add` takes the right lock, and so does `muster row edit FILE -- FILTER` for any other change."
 
 
@@ -40,15 +40,16 @@ class Partner(msgspec.Struct):
 
 
 class Report(msgspec.Struct, kw_only=True):
-    """`--json` writes this as it is."""
+    """`--json` writes this as it is. With no search of writers, it has no `partners`."""
 
     format: Literal[1] = 1
     name: str
-    schedules: int
-    seconds: float
-    mistakes: list[str]
-    remarks: list[str]
-    partners: list[Partner]
+    schedules: int = 0
+    seconds: float = 0
+    mistakes: list[str] = []
+    remarks: list[str] = []
+    partners: list[Partner] = []
+    swept: list[sweeps.Swept] = []
 
 
 def report_of(exploration: Exploration, out: Path, given: Sequence[str], shard: tuple[int, int]) -> Report:
@@ -169,7 +170,7 @@ def lines_of(report: Report) -> Iterator[str]:
     reasons = {partner.reason: None for partner in report.partners if partner.safe == "incomplete"}
     yield from (style(f"not judged: {visible(reason)}", fg="cyan") for reason in reasons)
     for partner in report.partners:
-        answer = style(partner.safe, fg=_COLOURS[partner.safe], bold=True)
+        answer = style(partner.safe, fg=sweeps.COLOURS[partner.safe], bold=True)
         yield f"safe to share a table with {partner.name}: {answer}"
 
 

@@ -8,6 +8,7 @@ import math
 import multiprocessing
 import signal
 import time
+import traceback
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ class Coverage(msgspec.Struct):
     """
 
     cases: int = 0
-    swept: dict[Depth, int] = msgspec.field(default_factory=lambda: {"unlike": 0, "all": 0})
+    swept: dict[Depth, int] = msgspec.field(default_factory=lambda: {"few": 0, "unlike": 0, "all": 0})
     inapplicable: int = 0
     unswept: dict[str, str] = {}
     tally: Tally = msgspec.field(default_factory=Tally)
@@ -140,10 +141,14 @@ def _work(job: Job, cases: list[Case], is_first: bool, parent: Connection, inher
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt, BrokenPipeError):
         try:
-            with Launcher(job.command, job.timeout) as launcher:
-                with Rig(launcher, job.greeting, _subject(job.profile).also_stopped, job.is_strict) as rig:
-                    parent.send(_Share(job, rig, cases, parent.send).run(with_start_up=is_first))
+            also = _subject(job.profile).also_stopped
+            with (
+                Launcher(job.command, job.timeout) as launcher,
+                Rig(launcher, job.greeting, also, job.is_strict) as rig,
+            ):
+                parent.send(_Share(job, rig, cases, parent.send).run(with_start_up=is_first))
         except Exception as error:
+            error.add_note(traceback.format_exc())
             parent.send(error)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         parent.send(None)
@@ -169,7 +174,7 @@ class _Share:
         for case in _start_up_cases(self._job.profile) if with_start_up else ():
             with suppress(Skip):
                 self._keep(self._sweep.findings(self._sweep.control(case, True), _START_UP_TROUBLES, "unlike"))
-        depths: list[Depth] = ["unlike", "all"] if self._job.seconds else ["unlike"]
+        depths: list[Depth] = ["few", "unlike", "all"] if self._job.seconds else ["few", "unlike"]
         for depth in depths:
             self._cases = [case for case in self._cases if self._may_go_on() and self._sweep_case(case, depth)]
         return self._coverage
@@ -185,7 +190,7 @@ class _Share:
         except Skip as skip:
             if isinstance(skip, FailsUnbroken) and isinstance(skip.ending, Breached):
                 self._keep(iter([Finding.of(case, None, skip.ending)]))
-            if depth == "unlike":
+            if depth == "few":
                 coverage.unswept[case.id] = str(skip)
             return False
         coverage.swept[depth] += self._may_go_on()

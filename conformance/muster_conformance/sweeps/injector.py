@@ -24,7 +24,9 @@ class Injector:
 
     callbacks: Callbacks
 
-    def __init__(self, process: Gated, sight: Sight, fault: Fault, on_strike: Callable[[], None]) -> None:
+    def __init__(
+        self, process: Gated, sight: Sight, fault: Fault, on_strike: Callable[[], None] = lambda: None
+    ) -> None:
         self.sight = sight
         self.has_struck = False
         self.is_lifted = False

@@ -161,8 +161,9 @@ class Play:
     def _run_steps(self) -> None:
         self._is_in_steps = True
         with suppress(_OffScript):
-            for self._scene.step, step in enumerate(self.case.program):
-                self._run_step(self._scene.step, step)
+            for number, step in enumerate(self.case.program):
+                self._scene.step = number
+                self._run_step(number, step)
                 goes_on = self._start_up or self._trouble == "stall" or self._trouble == "outage"
                 if self._has_struck() and not (goes_on and self._subject.is_open()):
                     break
@@ -284,7 +285,7 @@ class Play:
         scene, second, first = self._scene, self._rig.second, self._injector
         watcher: Injector | Recorder
         if self.fault.until:
-            watcher = self._rival = Injector(second, self._subject.sight(), Fault("rival", self.fault.until), bool)
+            watcher = self._rival = Injector(second, self._subject.sight(), Fault("rival", self.fault.until))
             watcher.callbacks = scene.callbacks
         else:
             watcher = Recorder(second, self._subject.sight())
@@ -335,7 +336,7 @@ class Play:
                 return
         if self._injector and self._injector.is_in_force and self._trouble not in ERRORS:
             injector = self._injector
-            eventually(scene, lambda: injector.is_lifted or self._trouble == "kill" and self._acted_at is not None)
+            eventually(scene, lambda: injector.is_lifted or (self._trouble == "kill" and self._acted_at is not None))
         self._end_requests()
         observer.look()
         observer.is_troubled = observer.is_table_troubled = False

@@ -94,7 +94,9 @@ class Point(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     def is_change(self) -> bool:
         """Whether it changes what a later process would find, and go by."""
         is_lasting = not (self.is_on_lock or self.file == LOG or self.file.rpartition("/")[2] == TEMPORARY)
-        return self.is_in_folder and self.call in _CHANGES and (is_lasting or self.call == "unlink" and "/" in self.file)
+        return (
+            self.is_in_folder and self.call in _CHANGES and (is_lasting or (self.call == "unlink" and "/" in self.file))
+        )
 
     def __str__(self) -> str:
         if self.is_callback:
@@ -121,8 +123,8 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 class Event(msgspec.Struct):
     """A point as it was recorded, with what tells it from others.
 
-    `step` is the number of the step that set the port to work, and `during` its name. `previous` and `following` are the nearest milestones of that
-    step: a callback, or what a write did to the rows or to another file.
+    `step` is the number of the step that set the port to work, and `during` its name. `previous` and `following` are
+    the nearest milestones of that step: a callback, or what a write did to the rows or to another file.
     """
 
     point: Point

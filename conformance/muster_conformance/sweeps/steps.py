@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from muster_conformance.catalogue.cases import Case, load_cases
-from muster_conformance.errors import NotApplicable, Skip, SuiteError
+from muster_conformance.errors import Breached, NotApplicable, Skip, SuiteError
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.steps import Step, step
 from muster_conformance.steps.nesting import Nesting

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from muster.core.registry.row import Status
-from muster_conformance.scenes.conversation import MAIN
 from muster_conformance.sweeps import outcomes, steps
 from muster_conformance.sweeps.outcomes import Outcome
 from muster_conformance.sweeps.points import LOG, Fault, Point
@@ -51,9 +50,9 @@ class ProfileSubject(TableSubject):
             yield from ((broken, what) for what in outcomes.differences(control, seen))
         if is_round and not at.is_on_table and (at.is_look or at.call == "dispatcher.sessions"):
             yield from (("DSP-70", what) for what in outcomes.wrong_moves(control, seen))
-        if is_round and fault.trouble == "error" and _is_of_one_worker(at):
-            if len(unlike := list(outcomes.unlike_rows(control.after, seen.after))) > 1:
-                yield "DSP-63", f"more than one row suffers: {'; '.join(unlike)}"
+        unlike = list(outcomes.unlike_rows(control.after, seen.after))
+        if is_round and fault.trouble == "error" and _is_of_one_worker(at) and len(unlike) > 1:
+            yield "DSP-63", f"more than one row suffers: {'; '.join(unlike)}"
         if not (at.is_on_table or (fault.trouble == "outage" and not at.is_callback)):
             yield from (("DSP-70", what) for what in _left_provisioning(control, seen))
         yield from super().after_error(fault, control, seen)

@@ -60,9 +60,9 @@ class ProfileSubject(TableSubject):
                 yield from self._repeat_round(fault, control)
             self._start_new_worker()
         self.do("conclude")
-        if fault and control and fault.trouble in ("error", "lasting-error") and fault.at.is_on_table:
-            if not dict(control.replies).keys() & _MAY_FAIL:
-                yield from (("ENG-40", what) for what in self._other_verdicts(control))
+        is_unsaved = fault and fault.trouble in ("error", "lasting-error") and fault.at.is_on_table
+        if is_unsaved and control and not dict(control.replies).keys() & _MAY_FAIL:
+            yield from (("ENG-40", what) for what in self._other_verdicts(control))
 
     def _recover(self) -> Iterator[Broken]:
         self.scene.port.request("engine.recover", on=SECOND)
