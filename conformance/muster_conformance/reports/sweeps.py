@@ -14,6 +14,7 @@ from muster_conformance.judging.results import Result
 from muster_conformance.reports.terminal import explain
 from muster_conformance.reports.wording import counted
 from muster_conformance.sweeps.exploration import MOST_FINDINGS, Coverage
+from muster_conformance.sweeps.points import Trouble
 from muster_conformance.sweeps.steps import as_step
 from muster_conformance.sweeps.sweep import Finding
 from muster_conformance.text import visible
@@ -31,7 +32,7 @@ class Swept(msgspec.Struct, kw_only=True):
     keeps_its_promises: Answer
     reason: str
     seconds: float
-    plays: dict[str, int]
+    plays: dict[Trouble, int]
     covered: str
     remarks: list[str]
     findings: list[Result]
@@ -45,7 +46,7 @@ def swept_of(profile: str, coverage: Coverage, seconds: float, out: Path, given:
         keeps_its_promises="no" if coverage.findings else "incomplete" if reason else "yes",
         reason=visible(reason),
         seconds=round(seconds, 3),
-        plays={trouble: count for trouble, count in coverage.tally.plays.items()},
+        plays=dict(coverage.tally.plays),
         covered=_covered(coverage),
         remarks=[visible(remark) for remark in _remarks(coverage)],
         findings=[_saved(finding, out, given) for finding in coverage.findings],

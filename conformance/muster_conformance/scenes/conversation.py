@@ -166,7 +166,7 @@ class Conversation:
         """Returns once no adapter will do anything more by itself."""
         for _ in range(1000):
             answered = self.callbacks.answered
-            for name, adapter in self.adapters.items():
+            for name, adapter in list(self.adapters.items()):  # a sweep may add one meanwhile
                 if adapter.is_running:
                     self.finish(self.begin("settle", on=name))
             if answered == self.callbacks.answered:

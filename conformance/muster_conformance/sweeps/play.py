@@ -51,6 +51,7 @@ class _OffScript(Exception):
 
 class Play:
     """With no `fault` it is a control, and records its `events`. With `start_up`, it is on a process of its own.
+    With a `last_step`, it is a rehearsal: it ends there, and is concluded as if the fault had struck, which it has not.
 
     `outcomes` are by step. `ending` is what ended the play early: a finding, if the fault `has_struck`.
     """
@@ -63,13 +64,16 @@ class Play:
         fault: Fault | None = None,
         control: "Play | None" = None,
         start_up: bool = False,
+        last_step: int | None = None,
     ) -> None:
         self.case, self.fault = case, fault
+        self.step = 0
+        self._last_step = last_step
         self.events: list[Event] = []
         self.rivals_events: list[Event] = []
         self.outcomes: dict[int, Outcome] = {}
         self.ending: CaseEnded | None = None
-        self.has_struck = False
+        self.has_struck = self.has_reached_conclusion = False
         self.new_descriptors = 0
         self._rig, self._kind = rig, kind
         self._usual = control.outcomes if control else {}
@@ -84,7 +88,7 @@ class Play:
 
         first, sight = rig.first, Sight(None, self._start_up)
         self._recorder = Recorder(first, sight)
-        self._injector = Injector(first, sight, fault, self._on_strike) if fault else None
+        self._injector = Injector(first, sight, fault, self._on_strike) if fault and last_step is None else None
         if self._start_up:
             first.retire()
         else:
@@ -113,6 +117,7 @@ class Play:
         try:
             self._prepare()
             self._run_steps()
+            self.has_reached_conclusion = True
             self._conclude()
         except Allowed:
             pass
@@ -162,10 +167,12 @@ class Play:
         self._is_in_steps = True
         with suppress(_OffScript):
             for number, step in enumerate(self.case.program):
-                self._scene.step = number
+                if step.do == "conclude":  # every play ends so, once its trouble is over
+                    break
+                self._scene.step = self.step = number
                 self._run_step(number, step)
                 goes_on = self._start_up or self._trouble == "stall" or self._trouble == "outage"
-                if self._has_struck() and not (goes_on and self._subject.is_open()):
+                if number == self._last_step or (self._has_struck() and not (goes_on and self._subject.is_open())):
                     break
         self._is_in_steps = False
 

@@ -19,6 +19,8 @@ from muster_conformance.sweeps.subject import Subject
 
 _CONFIRMATIONS = 2
 _TRIES_TO_STRIKE = 3
+# When descriptors run out as it starts a process, Node drops those that it has made, and no program can reach them.
+_LEAKY_IN_RUNTIMES = "pipe", "socketpair"
 
 
 class Finding(msgspec.Struct):
@@ -96,15 +98,23 @@ class Sweep:
             return
         self.tally.plays[fault.trouble] += 1
         if play.ending:
-            yield from self._confirmed(control, fault, play.ending)
+            yield from () if self._is_obstructed(control, play) else self._confirmed(control, play)
         elif leak := self._leak(control, play):
             yield leak
         elif fault.trouble == "rival" and not fault.until:
             for until in unlike_points(play.rivals_events, "rival", "unlike" if depth == "all" else "few", set()):
                 yield from self._try(control, Fault("rival", fault.at, until), depth)
 
-    def _confirmed(self, control: Play, fault: Fault, ending: CaseEnded) -> Iterator[Finding]:
+    def _is_obstructed(self, control: Play, play: Play) -> bool:
+        """Whether the case itself is in the way at that step, as with a folder where the table should be."""
+        if not play.has_reached_conclusion:
+            return False
+        return bool(Play(self._rig, self._kind, control.case, play.fault, control, last_step=play.step).ending)
+
+    def _confirmed(self, control: Play, play: Play) -> Iterator[Finding]:
         """A finding counts only if it comes again on new processes, so that its fixture fails on every run."""
+        fault, ending = play.fault, play.ending
+        assert fault and ending
         for _ in range(_CONFIRMATIONS):
             again = self._struck_play(control, fault)
             if not (again and again.ending and again.ending.requirement == ending.requirement):
@@ -117,7 +127,9 @@ class Sweep:
         play = self._struck_play(control, fault)
         if play is None:
             raise Skip(f"the port has to get as far as {fault.at}, at which the case brings about its trouble")
-        return Finding.of(control.case, fault, play.ending) if play.ending else self._leak(control, play)
+        if play.ending:
+            return None if self._is_obstructed(control, play) else Finding.of(control.case, fault, play.ending)
+        return self._leak(control, play)
 
     def _struck_play(self, control: Play, fault: Fault) -> Play | None:
         plays = (Play(self._rig, self._kind, control.case, fault, control) for _ in range(_TRIES_TO_STRIKE))
@@ -126,7 +138,8 @@ class Sweep:
     def _leak(self, control: Play, play: Play) -> Finding | None:
         """REG-50, on the path that the fault opens. A leak on the usual path is left to the cases that look for it."""
         fault, first = play.fault, self._rig.first
-        if not fault or fault.trouble not in ERRORS or play.new_descriptors <= max(0, control.new_descriptors):
+        is_judged = fault and fault.trouble in ERRORS and fault.at.call not in _LEAKY_IN_RUNTIMES
+        if not is_judged or play.new_descriptors <= max(0, control.new_descriptors):
             return None
 
         def play_again(_: int) -> None:

@@ -63,9 +63,9 @@ class ProfileSubject(TableSubject):
 
     def conclude(self, fault: Fault | None, control: Outcome | None) -> Iterator[Broken]:
         port = self.scene.port
-        if SECOND not in port.adapters:
-            if not self.is_open():
-                return
+        if SECOND not in port.adapters and not self.is_open():
+            return
+        if fault and SECOND not in port.adapters:
             answer = port.request("dispatcher.spawn_worker", {"arguments": {"wid": NEW_WID, "brief": "Count."}})
             if not answer["ok"]:
                 yield "DSP-70", f"a later spawn fails: {answer.get('error')}"

@@ -55,8 +55,8 @@ class ProfileSubject(TableSubject):
             yield from self._recover()
         elif not self.is_open():
             return
-        elif not (has_second or self.sent("engine.shutdown", "engine.release")):
-            if fault and control and "engine.tick" in dict(control.replies):
+        elif fault and not (has_second or self.sent("engine.shutdown", "engine.release")):
+            if control and "engine.tick" in dict(control.replies):
                 yield from self._repeat_round(fault, control)
             self._start_new_worker()
         self.do("conclude")

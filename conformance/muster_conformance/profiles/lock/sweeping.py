@@ -41,13 +41,15 @@ class ProfileSubject(TableSubject):
         yield from super().after_error(fault, control, seen)
 
     def conclude(self, fault: Fault | None, control: Outcome | None) -> Iterator[Broken]:
+        if not fault:
+            return
         port, folder = self.scene.port, self.scene.folder
         for path in folder.path(LOCK), folder.path(GUARD):
             if str(path) in folder.remembered and folder.read(path.name) == folder.remembered[str(path)]:
                 path.unlink(missing_ok=True)
         on = SECOND if SECOND in port.adapters else MAIN
         port.request("lock.add", {"wid": NEW_WID}, on)
-        if fault and fault.at.is_start_up and port.declares("inst"):
+        if fault.at.is_start_up and port.declares("inst"):
             port.start(SECOND)
             if port.request("lock.owner", {"wid": NEW_WID}, SECOND)["owner"] == "dead":
                 yield "LCK-20", "it writes an inst by which another process takes it for dead"
