@@ -58,7 +58,10 @@ def _increment(request: m.Increment) -> m.Counted | Awaitable[m.Counted]:
 
 @handles(m.JudgeOwner)
 def _owner(request: m.JudgeOwner) -> m.Standing:
-    row = _row(FileStore(request.path).read(), request.wid)
+    try:
+        row = _row(FileStore(request.path).read(), request.wid)
+    except OSError as error:
+        raise Refusal(Code.IO_ERROR, str(error)) from None
     if is_own(row, this_process()):
         return m.Standing(owner="self")
     owner = owner_of(row)
