@@ -16,6 +16,7 @@ steps.register("engine")
 
 _ROUNDS = {"engine.tick", "engine.recover"}
 _MAY_FAIL = {"engine.open", *_ROUNDS}
+_LAST_TRIES = {"engine.shutdown", "engine.release"}  # ENG-40: nothing need be saved after these
 
 
 class ProfileSubject(TableSubject):
@@ -55,13 +56,13 @@ class ProfileSubject(TableSubject):
             yield from self._recover()
         elif not self.is_open():
             return
-        elif fault and not (has_second or self.sent("engine.shutdown", "engine.release")):
+        elif fault and not (has_second or self.sent(*_LAST_TRIES)):
             if control and "engine.tick" in dict(control.replies):
                 yield from self._repeat_round(fault, control)
             self._start_new_worker()
         self.do("conclude")
         is_unsaved = fault and fault.trouble in ("error", "lasting-error") and fault.at.is_on_table
-        if is_unsaved and control and not dict(control.replies).keys() & _MAY_FAIL:
+        if is_unsaved and control and not dict(control.replies).keys() & (_MAY_FAIL | _LAST_TRIES):
             yield from (("ENG-40", what) for what in self._other_verdicts(control))
 
     def _recover(self) -> Iterator[Broken]:
