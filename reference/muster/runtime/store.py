@@ -25,7 +25,8 @@ class Store(Protocol):
     def update(self, change: Callable[[Table], Table]) -> Table:
         """Calls `change` once, on the latest table, while nobody else can write. Saves and returns its result.
 
-        It blocks, and is safe from any thread. If it raises, the table is as it was.
+        It blocks, and is safe from any thread. If it raises, the table is as it was, and a later call can succeed
+        (LCK-40).
         """
 
 

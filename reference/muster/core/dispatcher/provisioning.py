@@ -209,7 +209,7 @@ def _write_sidecars(context: Context, worker: Worker) -> Operation[None]:
     wid, texts = worker.wid, workers.first_sidecars(worker, context.settings)
     errors = yield from effects.WriteSidecars(wid, texts, remove_others=True)
     yield Alert([f"{wid}: a sidecar was not written: {error}" for error in errors])
-    with suppress(OSError):
+    with suppress(OSError):  # DSP-70: the worker can make it too, and its row must not stay PROVISIONING
         yield effects.MakeResultsFolder()
     if worker.recipient and not receipts.is_deliverable_to(worker.recipient):
         yield Log([f"{wid}: {worker.recipient} is no session, so it will get no fallback receipt"])

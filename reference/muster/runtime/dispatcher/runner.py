@@ -24,7 +24,10 @@ class Runner(NamedTuple):
     on_alert: Callable[[str], None]
 
     async def run(self, operation: Operation[T], calls: asyncio.Semaphore | None = None) -> T:
-        """Runs an operation to its end. One that is part of another shares that one's limit on host `calls`."""
+        """Runs an operation to its end, and waits for each of its effects however long that takes (DSP-71).
+
+        One that is part of another shares that one's limit on host `calls`.
+        """
         calls = calls or asyncio.Semaphore(_CALLS_AT_ONCE)
         with closing(operation):  # if the task is cancelled, the operation still tidies up
             try:

@@ -61,7 +61,7 @@ class Runner:
         _logger.warning("%s", one_line(text))
 
     def save(self, save: effects.Save) -> Awaitable[list[Result]]:
-        """Begins the write at once, and sees it through even if the caller stops waiting."""
+        """Begins the write at once, and sees it through even if the caller stops waiting (ENG-76)."""
         return self.background.start(self._save(save))
 
     async def spawn(self, task: Spawn) -> Session:
@@ -133,7 +133,7 @@ class Runner:
         results: list[Result]
         try:
             results = await self.ledger.commit(*(change.revision for change in save.changes))
-        except Exception as error:  # the ledger could not even keep the changes, as when no thread can be started
+        except Exception as error:  # the ledger could not even keep the changes, as with no thread to spare (ENG-75)
             results = [Refusal(Code.IO_ERROR, repr(error))] * len(save.changes)
         save.then(results, self.ledger.unsaved.last_seen, self.clock())
         return results

@@ -171,7 +171,7 @@ class WorkerHandle:
                     sees_our_death=True,
                 )
                 self._tree = launcher.start(command, self._notice_exit, self._notice_gone)
-            except (OSError, ValueError, Refusal) as error:
+            except (OSError, ValueError, Refusal) as error:  # SUP-50
                 self._notice_gone(str(error))
 
     def _notice_exit(self, returncode: int | None) -> None:
