@@ -10,7 +10,8 @@ from muster_conformance import profiles
 from muster_conformance.catalogue.capabilities import why_not_run
 from muster_conformance.catalogue.cases import Case
 from muster_conformance.errors import Breached, CaseEnded, Skip
-from muster_conformance.steps.leaks import steady_growth
+from muster_conformance.scenes.census import Census
+from muster_conformance.steps.leaks import find_leak
 from muster_conformance.sweeps.likeness import Depth, unlike_points
 from muster_conformance.sweeps.play import Play
 from muster_conformance.sweeps.points import ERRORS, Fault, Trouble
@@ -145,14 +146,14 @@ class Sweep:
         def play_again(_: int) -> None:
             Play(self._rig, self._kind, control.case, fault, control)
 
-        plays, before, after = steady_growth(
-            play_again, lambda: {"descriptors": first.descriptors()}, lambda _: self._kind.most_leaky_plays
-        )
-        if not after:
+        def census() -> Census:
+            return {"descriptors": first.descriptors()}
+
+        pid, patience = first.running().greeting.pid, self._rig.launcher.timeout
+        if not (leak := find_leak(pid, play_again, census, patience, lambda _: self._kind.most_leaky_plays)):
             return None
         first.retire()
-        growth = f"from {before['descriptors']} to {after['descriptors']}"
-        return Finding(control.case, fault, "REG-50", f"descriptors leak: {plays} such plays raise them {growth}", {})
+        return Finding(control.case, fault, "REG-50", str(leak), leak.details)
 
 
 class FailsUnbroken(Skip):
