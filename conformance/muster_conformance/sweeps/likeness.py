@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Literal
 
 from muster_conformance.scenes.variables import TABLE
-from muster_conformance.sweeps.points import FOLDER, Event, Point, Trouble
+from muster_conformance.sweeps.points import FOLDER, LOG, Event, Point, Trouble
 
 # With `few`, the calls of one locked write count as two, and the files of one subfolder as one where that is enough.
 Depth = Literal["few", "unlike", "all"]
@@ -22,6 +22,25 @@ def unlike_points(events: Iterable[Event], trouble: Trouble, depth: Depth, seen:
             if depth == "all" or (key is not None and (trouble, key) not in seen):
                 seen.add((trouble, key))
                 yield event.point
+
+
+def log_folder_points(events: Iterable[Event]) -> set[Point]:
+    """The points at which the port makes the table's folder only so as to write a log in it.
+
+    One such call just before a log is opened may be chance. So none counts unless there is one before every opening.
+    """
+    points, latest = set[Point](), None
+    for point in (event.point for event in events):
+        if (point.call, point.file) == ("mkdir", FOLDER):
+            latest = point
+        elif (point.call, point.file) == ("create", LOG):
+            if latest is None:
+                return set()
+            points.add(latest)
+            latest = None
+        elif point.file not in (FOLDER, LOG):
+            latest = None
+    return points
 
 
 def _suits(event: Event, trouble: Trouble) -> bool:
@@ -41,6 +60,8 @@ def _suits(event: Event, trouble: Trouble) -> bool:
 def _fine_key(event: Event, trouble: Trouble) -> Hashable:
     if event.point.is_start_up:
         return event.point.call, event.point.file
+    if event.point.call == "send":  # what is written cannot be told from the call
+        return event.during, event.point
     if trouble == "kill":  # only what has been changed outlasts the process
         return event.during, event.previous, event.following, event.is_locked
     milestones = () if trouble == "lasting-error" else (event.previous, event.following)
@@ -51,7 +72,7 @@ def _coarse_key(event: Event, trouble: Trouble) -> Hashable | None:
     """None leaves the point out."""
     point, during = event.point, event.during
     saves = point.file == TABLE and point.is_change
-    waits = point.is_callback or point.call in ("take", "send")
+    waits = point.is_callback or point.call == "take"
     match trouble:
         case "kill":
             return (during, event.previous) if event.previous else None
@@ -59,6 +80,8 @@ def _coarse_key(event: Event, trouble: Trouble) -> Hashable | None:
             return (during, event.previous) if not event.is_locked else None
         case "rival" | "round" | "stop":
             return (during, point.call, event.following) if waits else None
+        case "stall" if point.call == "send":
+            return during, point
         case "stall":
             return (during, point.call, event.following) if waits or saves else None
     if point.is_start_up:  # each takes a new process

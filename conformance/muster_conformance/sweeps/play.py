@@ -32,8 +32,9 @@ from muster_conformance.scenes.variables import TABLE
 from muster_conformance.steps import Step
 from muster_conformance.steps.polling import eventually
 from muster_conformance.sweeps.injector import Injector
+from muster_conformance.sweeps.likeness import log_folder_points
 from muster_conformance.sweeps.outcomes import Outcome
-from muster_conformance.sweeps.points import ERRORS, GUARD, LOCK, WAITS, Event, Fault
+from muster_conformance.sweeps.points import ERRORS, GUARD, LOCK, LOG, WAITS, Event, Fault, Point
 from muster_conformance.sweeps.recorder import Recorder
 from muster_conformance.sweeps.rig import Rig
 from muster_conformance.sweeps.sight import Sight
@@ -77,6 +78,7 @@ class Play:
         self.new_descriptors = 0
         self._rig, self._kind = rig, kind
         self._usual = control.outcomes if control else {}
+        self._usual_events = control.events if control else []
         self._start_up = start_up or bool(fault and fault.at.is_start_up)
         self._trouble = fault.trouble if fault else None
         self._scene: Scene
@@ -197,7 +199,9 @@ class Play:
             if self._trouble == "stall":
                 self._judge(self._subject.after_wait(self._usual[number], seen))
             elif self._trouble in ERRORS:
-                self._judge(self._subject.after_error(self.fault, self._usual[number], seen))
+                is_for_log = self._trouble == "error" and self.fault.at in log_folder_points(self._usual_events)
+                fault = Fault("error", Point("mkdir", LOG)) if is_for_log else self.fault
+                self._judge(self._subject.after_error(fault, self._usual[number], seen))
 
     def _try(self, step: Step) -> None:
         try:

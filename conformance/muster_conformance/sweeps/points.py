@@ -23,6 +23,7 @@ _FILES = {
     TEMPORARY: "a temporary file",
     LOG: "a log",
     "results/*": "a temporary file in results",
+    "results": "the folder results",
 }
 _VERBS = {
     "take": "taking",
@@ -38,7 +39,7 @@ _VERBS = {
     "sync": "syncing",
     "link": "linking",
     "symlink": "linking",
-    "mkdir": "making the folder",
+    "mkdir": "making",
     "rename": "renaming a file to",
     "unlink": "removing",
     "lock": "calling flock on",

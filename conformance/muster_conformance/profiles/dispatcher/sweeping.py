@@ -42,7 +42,7 @@ class ProfileSubject(TableSubject):
         is_alone, is_round = fault.trouble != "outage", bool(ops & _ROUNDS)
         for op, reply in seen.replies:
             if reply.error is not None and op not in _MAY_FAIL:
-                yield "DSP-70", f"{op} ends in an error: {reply.error.splitlines()[0] if reply.error else ''}"
+                yield "DSP-70", f"{op} ends in an error, which is not a refusal"
         if is_alone and at.file == LOG:
             yield from (("DSP-38", what) for what in outcomes.differences(control, seen))
         if is_alone and at.file.startswith("workspaces") and not at.is_look and "dispatcher.delete_worker" not in ops:

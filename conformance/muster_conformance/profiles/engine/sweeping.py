@@ -41,7 +41,7 @@ class ProfileSubject(TableSubject):
         is_alone = fault.trouble != "outage"
         for op, reply in seen.replies:
             if reply.error is not None and op not in _MAY_FAIL:
-                yield "ENG-75", f"{op} ends in an error: {reply.error.splitlines()[0] if reply.error else ''}"
+                yield "ENG-75", f"{op} ends in an error, which is not a refusal"
         if at.file == LOG and is_alone:
             yield from (("ENG-37", what) for what in outcomes.differences(control, seen))
         if at.is_on_table and is_alone and not ops & _MAY_FAIL:

@@ -59,7 +59,7 @@ class ProfileSubject(Subject):
         yield from (("INV-9", what) for what in self._unfinished())
         for pending in self.scene.port.sent:
             if pending.reply and pending.reply.error is not None:
-                yield "SUP-50", f"{pending.op.name} ends in an error, which is not a refusal: {pending.reply.error}"
+                yield "SUP-50", f"{pending.op.name} ends in an error, which is not a refusal"
         could_remove = not (fault and fault.at.is_in_folder and (fault.at.is_look or fault.at.call == "unlink"))
         if could_remove and (left := os.listdir(processes.folder)):
             yield "SUP-27", f"every handle is final, and {left[0]} is still in the supervisor's folder"
