@@ -74,6 +74,7 @@ def test_the_official_client_spawns_three_workers_and_gets_their_answers(tmp_pat
     with_client(tmp_path, arguments, scenario)
 
 
+@pytest.mark.ports
 def test_a_wait_reports_progress_and_its_end_leaves_the_worker_alone(serve, tmp_path):
     server = serve("--", "sh")
 
@@ -158,3 +159,15 @@ def test_with_no_server_the_message_says_how_to_start_one(tmp_path):
         assert "only spawn_worker" in host.call("spawn")["error"]["message"]
         assert "start one with `muster serve --base" in host.process.communicate()[1]
     assert (host.process.returncode, (tmp_path / "run").exists()) == (2, False)
+
+
+@pytest.mark.ports
+def test_a_client_that_only_joined_leaves_the_worker_at_work(serve, tmp_path):
+    server = serve("--", "sh")
+    (tmp_path / "run").symlink_to(server.base)
+    host = Host(tmp_path)
+    with host.process:
+        host.call("spawn_worker", wid="W1", brief=HANG)
+        assert host.call("wait_for_workers", wids=["W1"], timeoutSeconds=3000)["method"] == "notifications/progress"
+        assert host.process.communicate(timeout=60)[1] == ""
+    assert (host.process.returncode, server.row("W1").status) == (0, "RUNNING")

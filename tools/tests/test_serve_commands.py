@@ -261,3 +261,30 @@ def test_a_spawn_whose_client_leaves_while_it_waits_for_a_place_never_starts(ser
     run("cancel", "W1")
     run("spawn", "W3", "true")
     assert (run("wait", "W3").exit_code, server.row("W2")) == (0, None)
+
+
+def test_every_command_prints_json_when_asked(serve, run):
+    server, asked = serve(), set()
+
+    def ask(name, *arguments):
+        asked.add(name)
+        finished = run(name, *arguments, "--json")
+        assert finished.exit_code == 0, finished.output
+        return [json.loads(line) for line in finished.stdout.splitlines()]
+
+    def plan():
+        return server.ask("/watch", wids=["W1"], waitSeconds=50)["approvals"][0]["approvalId"]
+
+    assert ask("spawn", "W1", "ask")[0]["state"] == "starting"
+    assert ask("approve", "W1", plan()) == [{"ok": True}]
+    assert ask("wait", "W1")[0]["allDone"]
+    for name in "follow", "report", "status", "receipts", "usage":
+        assert ask(name, "W1")[-1]["ok"]
+    assert "[waits for approval " in run("follow", "W1").stdout
+    assert ask("send", "W1", "ask")[0]["wid"] == "W1"
+    assert ask("reject", "W1", plan()) == [{"ok": True}]
+    assert ask("cancel", ask("retry", "W1")[0]["wid"])[0]["outcome"] == "cancelled"
+    assert [worker["wid"] for worker in ask("list")[0]["workers"]] == ["W1_2", "W1"]
+    assert [worker["wid"] for worker in ask("delete", "W1", "W1_2")[0]["workers"]] == ["W1", "W1_2"]
+    assert ask("events")[-1]["kind"] == "delete"
+    assert asked == command.commands.keys()

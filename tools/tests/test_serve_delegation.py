@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 
@@ -9,6 +10,16 @@ from muster.runtime.server.client import Client
 from muster.runtime.server.feed import read_events
 
 HANG = "echo started; sleep 300"
+DELEGATING_PROGRAM = """
+import os
+from muster.runtime.server.client import Client
+from muster.runtime.worker import run_worker
+async def agent(turn):
+    if turn.text != "delegate":
+        return f"read: {turn.text}"
+    return Client(os.environ["MUSTER_BASE"]).call("spawn_worker", {"wid": "Child", "brief": "work"})["wid"]
+run_worker(agent)
+"""
 
 
 @pytest.fixture
@@ -118,6 +129,7 @@ def test_a_worker_that_drops_its_variables_does_not_pass_for_the_operator(serve,
     assert operator.call("worker_status", {"wid": "Other"})["workers"][0]["state"] == "in-turn"
 
 
+@pytest.mark.ports
 def test_the_queue_takes_256_and_a_shutdown_gives_each_its_verdict(serve, operator):
     server = serve("--max-workers=1", "--", "sh")
     assert [spawn(operator, f"W{n}", HANG)["state"] for n in range(257)][1:] == ["queued"] * 256
@@ -138,3 +150,11 @@ def test_a_worker_that_waits_for_a_queued_one_lends_it_its_place(serve, operator
     assert results(operator, "Review", "Other")[0]["reply"] == "Write DONE: Write\n"
     ended = [event.wid for event in read_events(operator.base, 0, None).events if event.kind == "turn-end"]
     assert ended == ["Write", "Review", "Other"]
+
+
+def test_a_worker_program_that_is_idle_outlasts_its_child_and_gets_the_receipt(serve, operator):
+    server = serve("--max-workers=1", "--frames", "--", sys.executable, "-c", DELEGATING_PROGRAM)
+    spawn(operator, "Boss", "delegate")
+    server.until("/output?wid=Boss", lambda answer: "read: WORKER_Child_DONE" in answer["text"])
+    [boss] = results(operator, "Boss")
+    assert (boss["reply"], boss["followUp"]["reply"][-10:]) == ("Child", "read: work")
