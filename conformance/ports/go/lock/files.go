@@ -16,7 +16,7 @@ import (
 
 const maxLinks = 40 // as in Linux
 
-// followLinks finds the table behind symbolic links, even if it does not exist yet (LCK-18).
+// followLinks finds the table behind symbolic links, even if it does not exist yet (LCK-33).
 // Paths are never cleaned, since ".." after a linked folder is not the folder that it seems.
 func followLinks(path string) (string, error) {
 	for links := 0; links <= maxLinks; links++ {
@@ -66,7 +66,9 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 		}
 	}()
 	if old != nil {
-		keepOwner(file, old)
+		if err := keepOwner(file, old); err != nil {
+			return err
+		}
 		if err := copyACL(table, file.Name()); err != nil {
 			return err
 		}
@@ -94,11 +96,17 @@ func replace(table string, data []byte, held *heldLock) (err error) {
 }
 
 // keepOwner tries each alone, since a user who may not give a file away may still set its group (LCK-25).
-func keepOwner(file *os.File, old fs.FileInfo) {
-	if stat, ok := old.Sys().(*syscall.Stat_t); ok {
-		file.Chown(-1, int(stat.Gid))
-		file.Chown(int(stat.Uid), -1)
+// An error such as EIO refuses the write, which might otherwise shut the owner out.
+func keepOwner(file *os.File, old fs.FileInfo) error {
+	stat := old.Sys().(*syscall.Stat_t)
+	for _, ids := range [][2]int{{-1, int(stat.Gid)}, {int(stat.Uid), -1}} {
+		switch err := file.Chown(ids[0], ids[1]); errors.Unwrap(err) {
+		case nil, syscall.EPERM, syscall.EACCES, syscall.EINVAL, syscall.ENOTSUP, syscall.ENOSYS:
+		default:
+			return err
+		}
 	}
+	return nil
 }
 
 // syncFile falls back on fsync, since on macOS Sync is F_FULLFSYNC, which not every file system has (LCK-16).
@@ -119,7 +127,7 @@ func syncFolder(table string) {
 	}
 }
 
-// sweep removes the temporary files of dead writers, as far as it can (LCK-19).
+// sweep removes the temporary files of dead writers, as far as it can (LCK-34).
 func sweep(table string) {
 	folder, name := filepath.Split(table)
 	prefix := name + ".tmp-"

@@ -57,7 +57,7 @@ func (w *writer) try(path string) (*heldLock, error) {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
 		return w.create(path)
 	}
-	if err != nil || !seen.breakable(w.Stale) { // a lock that cannot be read is held (LCK-4)
+	if err != nil || !seen.breakable(w.Stale) { // a lock that cannot be read is held (LCK-31)
 		return nil, nil
 	}
 	guard, err := w.try(path + ".break")
@@ -101,7 +101,7 @@ func (w *writer) create(path string) (*heldLock, error) {
 		return held, nil
 	}
 	held.forget()
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) { // outrun, or swept away (LCK-19)
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) { // outrun, or swept away (LCK-34)
 		return nil, nil
 	}
 	return nil, err
@@ -121,7 +121,7 @@ func (h *heldLock) fill() error {
 	return h.file.Chmod(0o644) // whatever the umask
 }
 
-// confirm fails unless the lock file still holds our token (LCK-11).
+// confirm fails unless the lock file still holds our token (LCK-32).
 func (h *heldLock) confirm() error {
 	content, err := os.ReadFile(h.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
