@@ -21,7 +21,7 @@ import asyncio, sys
 from mcp import Client, StdioServerParameters
 
 async def main():
-    async with Client(StdioServerParameters(command="muster", args=["mcp"])) as client:
+    async with Client(StdioServerParameters(command="muster", args=["mcp", *sys.argv[1:]])) as client:
         for wid in "Left", "Right":
             await client.call_tool("spawn_worker", {"wid": wid, "brief": "echo $MUSTER_WID of $MUSTER_PARENT"})
         mine = (await client.call_tool("list_workers")).structured_content["workers"]
@@ -93,10 +93,11 @@ def test_a_wait_reports_progress_and_its_end_leaves_the_worker_alone(serve, tmp_
 
 
 @pytest.mark.ports
-def test_a_worker_spawns_and_awaits_two_of_its_own(serve, tmp_path):
+@pytest.mark.parametrize("settings", ["", '--base "$MUSTER_BASE" -- false'], ids=["bare", "the operator's settings"])
+def test_a_worker_spawns_and_awaits_two_of_its_own(serve, tmp_path, settings):
     (tmp_path / "agent.py").write_text(DELEGATING_AGENT)
     server = serve("--max-workers=1", "--", "sh")
-    server.ask("/spawn", wid="Boss", brief=f"'{sys.executable}' agent.py")
+    server.ask("/spawn", wid="Boss", brief=f"'{sys.executable}' agent.py {settings}")
     [boss] = server.ask("/tools/wait_for_workers", wids=["Boss"])["workers"]
     assert boss["reply"] == "Right of Boss\nLeft of Boss\n"
 
