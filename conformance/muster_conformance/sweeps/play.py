@@ -370,6 +370,7 @@ class Play:
             op = next(each.op.name for each in scene.port.sent if each.reply is None and each.adapter.is_running)
             raise AdapterHung(op, scene.launcher.timeout, "Nothing is in its way any more.")
         self._lift()
+        scene.port.wait_for_bytes = wait_for_any
         scene.port.settle()
         self._age_leftovers()
 

@@ -1,0 +1,77 @@
+"""Sweeps choose their points well, catch what only trouble brings out, and save findings that replay."""
+
+import json
+
+import pytest
+
+from muster_conformance.sweeps.exploration import sweepable_cases
+from muster_conformance.sweeps.likeness import log_folder_points, unlike_points
+from muster_conformance.sweeps.points import FOLDER, LOCK, LOG, Event, Point
+
+
+def events_of(*points, **fields):
+    return [Event(Point(*point), 0, "engine.tick", **{"is_locked": False} | fields) for point in points]
+
+
+def test_of_points_that_are_alike_one_is_tried_unless_all_are_asked_for():
+    first, seen = events_of(("open", "results", 1), ("open", "results", 2)), set()
+    later = events_of(("open", "results", 3), previous="RUNNING to DONE")
+
+    assert [point.nth for point in unlike_points(first + later, "error", "unlike", seen)] == [1, 3]
+    assert list(unlike_points(first, "error", "unlike", seen)) == []
+    assert [point.nth for point in unlike_points(first + later, "error", "all", seen)] == [1, 2, 3]
+
+
+def test_a_rival_is_not_let_in_where_it_could_only_wait_for_the_lock():
+    events = events_of(("take", LOCK)) + events_of(("open", "registry.tsv"), is_locked=True)
+    assert list(unlike_points(events, "rival", "all", set())) == [Point("take", LOCK)]
+
+
+def test_a_folder_is_made_for_a_log_only_if_it_is_made_before_each_opening():
+    events = events_of(("mkdir", FOLDER, 1), ("take", LOCK), ("mkdir", FOLDER, 2), ("stat", LOG), ("create", LOG))
+    assert log_folder_points(events) == {Point("mkdir", FOLDER, 2)}
+    assert log_folder_points(events + events_of(("create", LOG, 2))) == set()
+
+
+def test_explore_refuses_what_cannot_be_swept(muster):
+    for words, reason in [
+        (["--profile=frames"], "makes no calls"),
+        (["--profile=engine", "--add", "true {table} {wid}"], "for the profile lock"),
+    ]:
+        finished = muster("explore", *words)
+        assert finished.returncode == 2
+        assert reason in finished.stderr
+
+
+@pytest.mark.ports
+@pytest.mark.parametrize(
+    ("fault", "sweep", "requirement"),
+    [
+        ("dispatcher/unmade-log-folder-ends-the-round", "dispatcher/sweep/rounds", "DSP-38"),
+        ("dispatcher/timer-dies-with-a-round", "dispatcher/sweep/timed-round", "INV-9"),
+        ("dispatcher/failed-row-awaits-archiving", "dispatcher/sweep/rounds", "INV-3"),
+        ("engine/shutdown-does-not-wait", "engine/sweep/waits", "INV-7"),
+    ],
+)
+def test_a_sweep_alone_names_the_promise_that_is_broken(muster, tmp_path, fault, sweep, requirement):
+    muster("check", "-k", sweep, "--planted", fault, "--json", "run.json")
+    [case] = json.loads((tmp_path / "run.json").read_text())["cases"]
+    assert (case["outcome"], case["requirements"]) == ("failed", [requirement])
+
+
+@pytest.mark.ports
+def test_explore_saves_a_finding_that_fails_until_the_port_is_mended(muster, tmp_path):
+    names = [case.id for case in sweepable_cases("engine")]
+    shard = f"{names.index('engine/invariants/reply-after-the-write/shutdown') + 1}/{len(names)}"
+    faulty = "--planted", "engine/shutdown-throws-on-a-read"
+
+    explored = muster("explore", "--profile=engine", "--shard", shard, "--json=run.json", "--html=run.html", *faulty)
+    [swept] = json.loads((tmp_path / "run.json").read_text())["swept"]
+    finding = swept["findings"][0]
+    assert (explored.returncode, swept["keeps_its_promises"], finding["requirements"]) == (1, "no", ["ENG-75"])
+    assert finding["message"].startswith("when opening registry.tsv")
+    assert finding["message"] in explored.stdout
+    assert finding["message"] in (tmp_path / "run.html").read_text()
+
+    assert muster("check", "--cases=muster-findings", "-k", finding["id"], *faulty).returncode == 1
+    assert muster("check", "--cases=muster-findings", "-k", finding["id"]).returncode == 0
