@@ -62,7 +62,7 @@ def test_a_sweep_alone_names_the_promise_that_is_broken(muster, tmp_path, fault,
 @pytest.mark.ports
 def test_explore_saves_a_finding_that_fails_until_the_port_is_mended(muster, tmp_path):
     names = [case.id for case in sweepable_cases("engine")]
-    shard = f"{names.index('engine/invariants/reply-after-the-write/shutdown') + 1}/{len(names)}"
+    shard = f"{names.index('engine/shutdown/leaves-other-rows/no-owner') + 1}/{len(names)}"
     faulty = "--planted", "engine/shutdown-throws-on-a-read"
 
     explored = muster("explore", "--profile=engine", "--shard", shard, "--json=run.json", "--html=run.html", *faulty)

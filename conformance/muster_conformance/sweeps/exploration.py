@@ -127,10 +127,7 @@ def _sum_of(parts: Sequence[Coverage]) -> Coverage:
 
 
 def _is_new(found: Finding, known: Sequence[Finding]) -> bool:
-    def kind_of(finding: Finding) -> tuple[str, ...]:
-        return (finding.requirement, finding.fault.at.call, finding.fault.at.file) if finding.fault else ()
-
-    return kind_of(found) not in map(kind_of, known)
+    return all(found.kind != other.kind for other in known)
 
 
 def _work(job: Job, cases: list[Case], is_first: bool, parent: Connection, inherited: list[Connection]) -> None:

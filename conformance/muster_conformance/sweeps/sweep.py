@@ -38,6 +38,11 @@ class Finding(msgspec.Struct):
         assert ending.requirement
         return cls(case, fault, ending.requirement, str(ending), ending.details)
 
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Of findings of one kind, only the first is kept."""
+        return (self.requirement, self.fault.at.call, self.fault.at.file) if self.fault else (self.requirement,)
+
     def __str__(self) -> str:
         return f"{self.fault or 'with no trouble at all'}, {self.message}"
 
@@ -66,6 +71,7 @@ class Sweep:
     def __init__(self, rig: Rig, kind: type[Subject], may_go_on: Callable[[], bool] = lambda: True) -> None:
         self.tally = Tally()
         self.seen: set[Hashable] = set()
+        self._found: set[tuple[str, ...]] = set()
         self._rig = rig
         self._kind = kind
         self._may_go_on = may_go_on
@@ -99,7 +105,8 @@ class Sweep:
             return
         self.tally.plays[fault.trouble] += 1
         if play.ending:
-            yield from () if self._is_obstructed(control, play) else self._confirmed(control, play)
+            is_known = Finding.of(control.case, fault, play.ending).kind in self._found
+            yield from () if is_known or self._is_obstructed(control, play) else self._confirmed(control, play)
         elif leak := self._leak(control, play):
             yield leak
         elif fault.trouble == "rival" and not fault.until:
@@ -121,7 +128,9 @@ class Sweep:
             if not (again and again.ending and again.ending.requirement == ending.requirement):
                 self.tally.unsteady.append(f"{control.case.id}: {fault}, {ending}")
                 return
-        yield Finding.of(control.case, fault, ending)
+        finding = Finding.of(control.case, fault, ending)
+        self._found.add(finding.kind)
+        yield finding
 
     def replay(self, control: Play, fault: Fault) -> Finding | None:
         """Plays one fault. Raises `Skip` if its point does not come."""
