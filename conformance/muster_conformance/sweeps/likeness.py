@@ -65,7 +65,7 @@ def _fine_key(event: Event, trouble: Trouble) -> Hashable:
     if trouble == "kill":  # only what has been changed outlasts the process
         return event.during, event.previous, event.following, event.is_locked
     milestones = () if trouble == "lasting-error" else (event.previous, event.following)
-    return event.during, event.point.call, event.point.file, event.is_locked, milestones
+    return event.during, event.point.call, event.point.file, event.is_missing, event.is_locked, milestones
 
 
 def _coarse_key(event: Event, trouble: Trouble) -> Hashable | None:
@@ -91,5 +91,5 @@ def _coarse_key(event: Event, trouble: Trouble) -> Hashable | None:
     if point.is_on_table and (event.is_locked or point.file not in (TABLE, FOLDER)):
         return None
     if trouble == "lasting-error" or point.call in ("stat", "read", "write", "chmod", "sync"):
-        return during, point.call, point.file
-    return during, point.call, point.file, event.previous
+        return during, point.call, point.file, event.is_missing
+    return during, point.call, point.file, event.is_missing, event.previous

@@ -132,5 +132,6 @@ class Event(msgspec.Struct):
     step: int
     during: str
     is_locked: bool
+    is_missing: bool = False  # whether it looks for a file that is not there
     previous: str = ""
     following: str = ""

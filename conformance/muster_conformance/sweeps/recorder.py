@@ -12,7 +12,7 @@ from muster_conformance.scenes.callbacks import Held
 from muster_conformance.scenes.variables import TABLE
 from muster_conformance.sweeps.points import LOCK, Event, Point
 from muster_conformance.sweeps.rig import Gated
-from muster_conformance.sweeps.sight import Sight
+from muster_conformance.sweeps.sight import Sight, misses_its_file
 
 _TELLING_TOKENS = "proc", "sess", "notify", "archived", "deleted"
 
@@ -37,7 +37,7 @@ class Recorder:
 
     def decide(self, call: Call) -> None:
         if seen := self.sight.point_of(call):
-            self._note(*seen)
+            self._note(*seen, is_missing=Point(*seen).is_look and misses_its_file(call))
         self._process.gate.allow(call)
 
     def intercept(self, held: Held) -> bool:
@@ -45,13 +45,13 @@ class Recorder:
             self._note(held.call.op, "")
         return False
 
-    def _note(self, call: str, file: str) -> None:
+    def _note(self, call: str, file: str, is_missing: bool = False) -> None:
         with self._guard:
             self._notice_saves()
             self._counts[call, file] += 1
             point = Point(call, file, self._counts[call, file])
             is_locked = bool(self.folder) and os.path.lexists(f"{self.folder}/{LOCK}")
-            self.events.append(Event(point, self._step, self._during, is_locked, self._previous))
+            self.events.append(Event(point, self._step, self._during, is_locked, is_missing, self._previous))
             if point.is_callback:
                 self._reach(call)
             elif point.is_change and point.file != TABLE:

@@ -7,6 +7,7 @@ to wake itself is not, since no program could survive the failure of that.
 import errno
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from muster_conformance.gate.calls import Call
@@ -120,6 +121,17 @@ class Sight:
     def _is_the_ports(self, call: Call) -> bool:
         # A helper of the port's has the worker's command among its own arguments, further on.
         return self._spared not in Path(f"/proc/{call.thread}/cmdline").read_bytes().split(b"\0")[:4]
+
+
+def misses_its_file(call: Call) -> bool:
+    """Whether a call names a file that is not there."""
+    if not call.syscall.paths:
+        return False
+    base, index = call.syscall.paths[-1]
+    folder = f"/proc/{call.thread}/cwd" if base is None or call.integer(base) < 0 else call.link_to(base)
+    with suppress(OSError):
+        return not os.path.lexists(os.path.join(folder, call.text(index)))
+    return False
 
 
 def would_try_again(call: Call) -> bool:

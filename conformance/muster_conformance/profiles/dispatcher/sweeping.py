@@ -11,6 +11,7 @@ from muster_conformance.sweeps.tables import NEW_WID, TableSubject
 
 steps.register("dispatcher")
 
+_MARKER, _PROMPT = "results/*.auto-receipt", "dispatcher.prompt"
 _ROUNDS = {"dispatcher.patrol", "dispatcher.advance"}
 _MAY_FAIL = {"dispatcher.open", "dispatcher.patrol"}
 _FINISHING = {"dispatcher.patrol", "dispatcher.spawn_worker", "dispatcher.delete_worker"}
@@ -50,6 +51,8 @@ class ProfileSubject(TableSubject):
             yield from ((broken, what) for what in outcomes.differences(control, seen))
         if is_round and not at.is_on_table and (at.is_look or at.call == "dispatcher.sessions"):
             yield from (("DSP-70", what) for what in outcomes.wrong_moves(control, seen))
+        if at.file == _MARKER and at.is_look and seen.callbacks[_PROMPT] > control.callbacks[_PROMPT]:
+            yield "DSP-35", "a receipt is sent, though its marker says that it has gone already"
         unlike = list(outcomes.unlike_rows(control.after, seen.after))
         if is_round and fault.trouble == "error" and _is_of_one_worker(at) and len(unlike) > 1:
             yield "DSP-63", f"more than one row suffers: {'; '.join(unlike)}"

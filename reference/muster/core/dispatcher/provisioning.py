@@ -80,9 +80,14 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Operation[W
     old = (yield from with_inbox({wid: report}))[wid]
     if old.outcome == "unknown":
         raise Failed("validate", Code.DISK_FAILED, f"cannot tell whether {wid!r} was used before: {old.reason}")
-    for marker in workers.MARKERS:
-        if old.outcome != "none" or (yield from effects.HasMarker(wid, marker)):
-            raise Refusal(Code.WID_TAKEN, f"an earlier worker {wid!r} has left results, and a wid is never used twice")
+    is_used = old.outcome != "none"
+    try:
+        for marker in workers.MARKERS:
+            is_used = is_used or (yield from effects.HasMarker(wid, marker))
+    except OSError as error:
+        raise Failed("validate", Code.DISK_FAILED, f"cannot tell whether {wid!r} was used before: {error}") from None
+    if is_used:
+        raise Refusal(Code.WID_TAKEN, f"an earlier worker {wid!r} has left results, and a wid is never used twice")
     return worker
 
 

@@ -1,5 +1,6 @@
 """The folder that `workerBase` names: what is where in it, and the effects on its files."""
 
+import errno
 import os
 import shutil
 import threading
@@ -41,7 +42,7 @@ class BaseFolder:
     def carry_out(self, effect: effects.Effect[Any]) -> Any:
         match effect:
             case effects.HasMarker(wid, suffix):
-                return is_safe(wid) and os.path.lexists(f"{self.results}/{wid}{suffix}")
+                return is_safe(wid) and _exists(f"{self.results}/{wid}{suffix}")
             case effects.WriteMarker(wid, suffix):
                 return self.write_marker(wid, suffix)
             case effects.MakeResultsFolder():
@@ -94,3 +95,14 @@ class BaseFolder:
                 began = time.monotonic_ns()
                 self._listing, self._listed_at = os.listdir(self.results), began
             return self._listing
+
+
+def _exists(path: str) -> bool:
+    """Raises `OSError` if it cannot tell: a marker that is taken for missing has its receipt sent twice (DSP-70)."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
+            raise
+        return False
+    return True
