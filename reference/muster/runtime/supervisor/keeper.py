@@ -203,14 +203,14 @@ class _Keeper:
     def _has_members(self) -> bool:
         has_children = self._collect_exits()
         self._signal_group(0)
-        return has_children or self._has_group or any(process.is_running() for process in self._seen)
+        return has_children or self._has_group or any(map(_may_be_running, self._seen))
 
     def _signal(self, number: int) -> tuple[list[int], list[int]]:
         """Returns the pids that the signal reached, and those that refused it.
 
         Parents get it before their children. A shell that saw its child die would go on to its next command.
         """
-        self._seen = [process for process in dict.fromkeys([*_descendants(), *self._seen]) if process.is_running()]
+        self._seen = [process for process in dict.fromkeys([*_descendants(), *self._seen]) if _may_be_running(process)]
         self._collect_exits()  # a root that has just finished by itself must not count as signalled
         self._was_signalled = True
         if number == signal.SIGKILL:
@@ -230,10 +230,18 @@ class _Keeper:
 
 
 def _descendants() -> list["psutil.Process"]:
-    """Lists this process's descendants, each after its parent."""
+    """Lists this process's descendants, each after its parent. If /proc fails, a later look has to do (SUP-50)."""
     import psutil  # most trees end by themselves, and are spared its loading
 
-    return psutil.Process().children(recursive=True) if _can_list_processes() else []
+    with suppress(OSError):
+        return psutil.Process().children(recursive=True) if _can_list_processes() else []
+    return []
+
+
+def _may_be_running(process: "psutil.Process") -> bool:
+    with suppress(OSError):
+        return process.is_running()
+    return True
 
 
 def _can_list_processes() -> bool:
@@ -254,7 +262,7 @@ def _send(number: int, processes: list["psutil.Process"]) -> tuple[list[int], li
                 reached.append(process.pid)
         except psutil.AccessDenied:
             refused.append(process.pid)
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, OSError):  # after an error, SIGKILL is sent again
             pass
     return reached, refused
 
