@@ -314,13 +314,13 @@ def test_what_stops_a_start_is_named(muster, tmp_path):
 
 def test_three_servers_share_a_folder_while_they_and_their_workers_are_killed(serve, muster, tmp_path):
     chance, seen, acknowledged = random.Random(1), [], []
-    command = "--", "sh", "-c", 'echo "$MUSTER_WID" >> runs; sleep 0.1; cat'
+    command = "--", "sh", "-c", 'echo "$MUSTER_WID" >> runs; sleep "$(cat)"'
     with ThreadPoolExecutor() as pool:
         servers = list(pool.map(lambda _: serve(*command), range(3)))
 
         def spawn(server, wid):
             with suppress(OSError, HTTPException):
-                acknowledged.extend([wid] * server.ask("/spawn", wid=wid, brief="work")["ok"])
+                acknowledged.extend([wid] * server.ask("/spawn", wid=wid, brief="0.1")["ok"])
 
         for wave in range(5):
             spawns = [pool.submit(spawn, servers[n % 3], f"W{6 * wave + n}") for n in range(6)]
@@ -329,6 +329,8 @@ def test_three_servers_share_a_folder_while_they_and_their_workers_are_killed(se
             children = psutil.Process(servers[victim].process.pid).children(recursive=True)
             seen += children
             if wave % 2:
+                # Any other may have finished by now, so this one makes sure that the kill cuts a task short.
+                acknowledged.append(servers[victim].ask("/spawn", wid=f"Slow{wave}", brief="300")["wid"])
                 servers[victim].stop(signal.SIGKILL)
                 servers[victim] = serve(*command)
             elif children:
