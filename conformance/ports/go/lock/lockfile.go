@@ -12,6 +12,8 @@ import (
 	"muster/registry"
 )
 
+const releaseRetry = 250 * time.Millisecond
+
 // heldTokens has the token of every lock that a goroutine of this process holds (LCK-13).
 var heldTokens sync.Map
 
@@ -20,6 +22,7 @@ type heldLock struct {
 	path  string
 	token string
 	file  *os.File // stays open, to keep the flock
+	owner writer
 }
 
 // writer is one attempt to change a table.
@@ -92,7 +95,7 @@ func (w *writer) create(path string) (*heldLock, error) {
 		return nil, err
 	}
 	defer os.Remove(file.Name())
-	held := &heldLock{path, token, file}
+	held := &heldLock{path, token, file, *w}
 	heldTokens.Store(token, true)
 	if err = held.fill(); err == nil {
 		err = os.Link(file.Name(), path)
@@ -133,12 +136,27 @@ func (h *heldLock) confirm() error {
 	return nil
 }
 
-// release removes our lock and no other (LCK-12). If that fails, the next writer finds its flock free.
+// release removes our lock and no other (LCK-12).
 func (h *heldLock) release() {
-	if h.confirm() == nil {
-		os.Remove(h.path)
-	}
+	removed := h.confirm() == nil && os.Remove(h.path) == nil
 	h.forget()
+	if !removed {
+		time.AfterFunc(releaseRetry, h.clearAway)
+	}
+}
+
+// clearAway removes a lock that an error has left behind, since a port with no flock would wait for it as long as this
+// process lives (LCK-40). Its flock is free, so others may be breaking it too, and it has to be broken under its guard.
+func (h *heldLock) clearAway() {
+	seen, err := os.ReadFile(h.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && parseLock(string(seen)).token != h.token {
+		return
+	}
+	if held, _ := h.owner.try(h.path); held != nil {
+		held.release()
+	} else {
+		time.AfterFunc(releaseRetry, h.clearAway)
+	}
 }
 
 func (h *heldLock) forget() {

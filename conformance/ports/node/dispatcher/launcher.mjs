@@ -100,7 +100,8 @@ export class Launcher {
   async #writeOrOwe(wid, write) {
     this.#owed.delete(wid);
     try {
-      await write();
+      // One call that fails should not leave the row PROVISIONING until the next round (DSP-70).
+      await write().catch((error) => (error.code === "io-error" ? write() : Promise.reject(error)));
     } catch (error) {
       if (!isTableTrouble(error)) throw error;
       this.#owed.set(wid, write);

@@ -7,14 +7,22 @@ const TICK_NS = 10_000_000n;
 
 export const readText = (path) => attempt(() => readFileSync(path, "utf8"));
 
-/** A /proc that was mounted for another pid namespace tells of other processes, and so counts as none (LCK-6). */
-export const hasProc = attempt(() => readlinkSync("/proc/self")) === String(process.pid);
-
 const bootOffsetNs = readBootOffset();
 
+/**
+ * A /proc that was mounted for another pid namespace tells of other processes, and so counts as none (LCK-6). So does
+ * one whose offset cannot be read, since a wrong start would make a live owner dead (LCK-27, LCK-40).
+ */
+export const hasProc = bootOffsetNs !== null && attempt(() => readlinkSync("/proc/self")) === String(process.pid);
+
 function readBootOffset() {
-  const [, seconds = 0, nanoseconds = 0] = /^boottime +(\S+) +(\S+)/m.exec(readText("/proc/self/timens_offsets")) ?? [];
-  return BigInt(seconds) * 1_000_000_000n + BigInt(nanoseconds);
+  try {
+    const offsets = readFileSync("/proc/self/timens_offsets", "utf8");
+    const [, seconds = 0, nanoseconds = 0] = /^boottime +(\S+) +(\S+)/m.exec(offsets) ?? [];
+    return BigInt(seconds) * 1_000_000_000n + BigInt(nanoseconds);
+  } catch (error) {
+    return error.code === "ENOENT" ? 0n : null;
+  }
 }
 
 /** LCK-27. The kernel's sum has 64 bits, and wraps round if a negative offset takes it below zero. */

@@ -31,7 +31,7 @@ export class Descendants {
 
   /** What is older than the worker cannot descend from it, so its environment is not read. */
   #hasMark({ pid, start }) {
-    return hasProc && start >= this.#workerStart && readText(`/proc/${pid}/environ`)?.includes(this.#mark);
+    return hasProc && start >= (this.#workerStart ?? -Infinity) && readText(`/proc/${pid}/environ`)?.includes(this.#mark);
   }
 }
 
