@@ -25,7 +25,7 @@ lint: .venv/installed  ## Check style, types, import rules and generated files
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m muster_tools.generate --check
 
-generate: .venv/installed  ## Rewrite the schemas, tables and diagrams in spec/, and lay the fixtures out
+generate: .venv/installed  ## Rewrite the schemas, tables and diagrams in spec/ and docs/, and lay the fixtures out
 	$(BIN)/python -m muster_tools.generate
 
 mutants: .venv/installed  ## Prove that the cases catch every planted fault

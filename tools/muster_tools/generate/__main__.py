@@ -15,13 +15,14 @@ from muster_conformance.catalogue.cases import FIXTURES, fixture_files
 from muster_conformance.catalogue.layout import laid_out
 from muster_tools.generate import blocks, openapi, schemas
 
+_DOCS = Path(__file__).resolve().parents[3] / "docs"
 _BLOCK = re.compile(r"(<!-- generated: (\w+) ?([\w-]*) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
 def derived_files() -> Iterator[tuple[Path, str]]:
-    for chapter in sorted(spec.FOLDER.glob("*.md")):
-        text = chapter.read_text("utf-8")
-        yield chapter, _BLOCK.sub(lambda found: found[1] + blocks.KINDS[found[2]](found[3]), text)
+    for page in *sorted(spec.FOLDER.glob("*.md")), *sorted(_DOCS.glob("*.md")):
+        text = page.read_text("utf-8")
+        yield page, _BLOCK.sub(lambda found: found[1] + blocks.KINDS[found[2]](found[3]), text)
     expressions = grammar.build_expressions(spec.grammar_file("registry.lark"))
     yield spec.FOLDER / "grammar/registry.json", json.dumps(msgspec.to_builtins(expressions), indent=2) + "\n"
     for name, text in *schemas.documents(), *openapi.documents():

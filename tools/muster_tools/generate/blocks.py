@@ -1,4 +1,4 @@
-"""The Markdown between `<!-- generated: KIND NAME -->` and `<!-- end -->` in a chapter."""
+"""The Markdown between `<!-- generated: KIND NAME -->` and `<!-- end -->` in a chapter or a page."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +12,9 @@ from muster.core.machines import Transition, machine
 from muster_conformance import profiles
 from muster_conformance.adapters import protocol
 from muster_conformance.catalogue.capabilities import capabilities_by_profile
+from muster_conformance.catalogue.cases import load_cases
+from muster_conformance.catalogue.requirements import requirements
+from muster_conformance.power.planting import faults
 from muster_conformance.steps import STEPS
 
 
@@ -142,6 +145,16 @@ def _tokens(_: str) -> str:
     return _table(["Token", "Goes only with", "Is needed by", "Binds", "See"], map(line, token_rules()))
 
 
+def _counts(_: str) -> str:
+    def line(name: str, only: Sequence[str]) -> list[str]:
+        stated = [each for each in requirements().values() if not only or each.chapter in only]
+        musts = [each for each in stated if each.level == "MUST"]
+        return [name, *(f"{len(counted):,}" for counted in (stated, musts, load_cases(only=only), faults(only)))]
+
+    rows = [*(line(name, [name]) for name in profiles.NAMES), line("In all, with the invariants", [])]
+    return _table(["Profile", "Requirements", "Of which MUSTs", "Cases", "Planted faults"], rows)
+
+
 KINDS: dict[str, Callable[[str], str]] = {
     "machine": _machine,
     "decisions": _decisions,
@@ -149,4 +162,5 @@ KINDS: dict[str, Callable[[str], str]] = {
     "capabilities": _capabilities,
     "steps": _steps,
     "tokens": _tokens,
+    "counts": _counts,
 }
