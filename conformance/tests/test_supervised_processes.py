@@ -114,7 +114,7 @@ def test_a_port_with_another_envelope_is_judged_on_framing(muster, tmp_path):
     assert finished.returncode == 0, finished.stdout
     warned = [set(case["requirements"]) & {"FRM-6", "FRM-9"} for case in cases if case["outcome"] == "warned"]
     assert set(map(frozenset, warned)) == {frozenset({"FRM-6"}), frozenset({"FRM-9"})}
-    assert cited("passed") >= {r.id for r in requirements().values() if r.profile == "frames" and r.level == "MUST"}
+    assert cited("passed") >= {r.id for r in requirements().values() if r.chapter == "frames" and r.level == "MUST"}
 
 
 def test_a_port_with_another_envelope_is_judged_on_the_handles_rules():

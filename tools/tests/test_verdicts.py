@@ -200,8 +200,10 @@ def test_an_adapter_in_another_pid_namespace_is_not_blamed(check):
         pytest.skip("this machine allows no user namespaces")
     adapter = *container, sys.executable, "-m", "muster_tools.adapter"
     status, verdicts = check("--profile=registry", "--profile=lock", "--strict", "--", *adapter)
-    assert (status, verdicts) == (3, {"registry": "conforms", "lock": "incomplete"})
+    assert (status, verdicts) == (3, {"registry": "incomplete", "lock": "incomplete"})
     assert "pid namespace" in check.finished.stdout
+    # Of the registry's rules only REG-50, a SHOULD, has to see the port's process.
+    assert check("--profile=registry", "--", *adapter) == (0, {"registry": "conforms"})
 
 
 def test_pytest_is_red_for_a_gap_and_for_a_profile_that_is_not_declared(tmp_path):
