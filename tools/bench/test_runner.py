@@ -28,8 +28,10 @@ def echo_loop(count):
 @pytest.mark.goal
 @pytest.mark.parametrize("kind", ["reading", "all"])
 def test_data_cases(measure, node_adapter, kind):
-    """The registry's cases, 50 times over, apart from those that start a process."""
-    left_out = {"start"} if kind == "all" else {"start", "registry.add", "registry.set", "registry.move"}
+    """The registry's cases, 50 times over, apart from those that start a process or repeat a scenario for leaks."""
+    left_out = {"start", "leaks"}
+    if kind == "reading":
+        left_out |= {"registry.add", "registry.set", "registry.move"}
     chosen = [case for case in load_cases(only=["registry"]) if not left_out & {step.do for step in case.program}]
     cases = [msgspec.structs.replace(case, id=f"{case.id}/{copy}") for copy in range(50) for case in chosen]
     measure(

@@ -31,8 +31,8 @@ from muster_conformance.power.planting import REFERENCE, with_files
 
 CORE = REFERENCE / "core"
 SOURCES = {str(file.relative_to(CORE)): file.read_text() for file in sorted(CORE.rglob("*.py"))}
-# These serve `muster lint`. No requirement describes them, so no port is asked for them.
-NOT_SPECIFIED = {"lint.py", "diagnosis.py"}
+# These serve `muster lint`, the server and the suite itself, so no port is asked for them.
+NOT_SPECIFIED = "registry/lint.py", "registry/diagnosis.py", "server/", "invariants/"
 # A line that nearly every case reaches is tried with quick cases only. That can only lower the score.
 SLOW_SECONDS = 0.15
 
@@ -146,7 +146,7 @@ def main(files: tuple[str, ...], memory: Path | None, per_site: int | None, jobs
 
     outcomes: list[bool] = []
     with ThreadPoolExecutor(jobs) as pool:
-        for file in files or [file for file in SOURCES if file not in NOT_SPECIFIED]:
+        for file in files or [file for file in SOURCES if not file.startswith(NOT_SPECIFIED)]:
             outcomes += pool.map(is_caught, sample(file, per_site))
             if memory:
                 memory.write_text(json.dumps(caught))
