@@ -46,6 +46,15 @@ def test_a_known_fault_is_not_suspected_while_its_own_requirement_holds():
     assert causes_of(*results, known=known) == [("REG-43", list("abcd"))]
 
 
+def test_a_known_fault_is_not_suspected_for_cases_that_a_wider_mistake_explains():
+    stamp = Result(id="engine/evidence/stamp/no-date", profile="engine", requirements=["ENG-33"], outcome="failed")
+    known = [Signature("fault", "ENG-33", frozenset({stamp.id}))]
+    assert causes_of(result("time/age/unreadable", "REG-24"), stamp, known=known) == [
+        ("REG-24", ["time/age/unreadable", stamp.id])
+    ]
+    assert causes_of(stamp, known=known) == [("ENG-33", [stamp.id])]
+
+
 def test_one_exception_is_one_cause_whatever_the_requirement():
     def thrown(name, cited, error):
         return result(name, cited, outcome="error", message="registry.set ended in an error", details={"error": error})

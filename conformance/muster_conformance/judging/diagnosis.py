@@ -113,7 +113,12 @@ def _blamed_on_known_faults(
     suspects = []
     for signature in known:
         seen = signature.cases & failed.keys()
-        own = sorted(case for case in seen if signature.requirement in failed[case].requirements)
+        # A case that a mistake of some other requirement is known to explain is no sign of this fault.
+        own = sorted(
+            case
+            for case in seen
+            if {signature.requirement, requirement_of(shown[case])} <= {*failed[case].requirements}
+        )
         if own and (likeness := len(seen) / len(signature.cases & judged)) >= _LIKENESS:
             suspects.append((len(seen) * likeness, signature.requirement, seen, own))
 
