@@ -56,3 +56,25 @@ def test_an_interrupt_during_the_first_imports_shows_no_traceback(muster, tmp_pa
     (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
     finished = muster("lint", "registry.tsv")
     assert (finished.returncode, finished.stderr) == (130, "muster: interrupted\n")
+
+
+def test_an_interrupt_does_not_wait_for_a_planted_fault_to_be_judged():
+    body = """
+        import os
+        from muster_conformance.power.planting import faults
+        from muster_tools.commands import mutants
+
+        def judge_until_the_adapter_ends(fault, cases, launcher, every_case):
+            adapter = launcher.greet(launcher.spawn())
+            os.kill(os.getpid(), SIGINT)
+            ending = os.waitid(os.P_PID, adapter.pid, os.WEXITED | os.WNOWAIT)
+            print(Signals(ending.si_status).name)
+
+        mutants.judge_fault = judge_until_the_adapter_ends
+        unwind_on_signals()
+        try:
+            mutants.command(["-k", faults()[0].id, "-j1"], standalone_mode=False)
+        except mutants.click.Abort:
+            print("interrupted")
+    """
+    assert output_of(body).split() == ["SIGKILL", "interrupted"]

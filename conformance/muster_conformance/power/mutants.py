@@ -12,7 +12,7 @@ from muster_conformance.judging.judge import Judge
 from muster_conformance.judging.results import Result
 from muster_conformance.judging.runner import run_cases
 from muster_conformance.judging.signatures import Signature
-from muster_conformance.power.planting import Fault, planted
+from muster_conformance.power.planting import Fault
 
 # A race may happen to go well, above all on a busy machine.
 _TRIES_OF_A_RACE = 5
@@ -37,24 +37,26 @@ class Mutant(msgspec.Struct, kw_only=True):
     first_cause_if_new: str | None = None
 
 
-def judge_fault(fault: Fault, cases: Sequence[Case], reference: Sequence[str], every_case: bool) -> list[Result]:
-    """Runs the cases of the fault's requirement until one catches it, or else `every_case` of its profile."""
+def judge_fault(fault: Fault, cases: Sequence[Case], launcher: Launcher, every_case: bool) -> list[Result]:
+    """Runs the cases of the fault's requirement until one catches it, or else `every_case` of its profile.
+
+    The launcher starts a reference in which the fault is planted.
+    """
     strict = is_advisory([fault.requirement])
     own = [case for case in cases if fault.requirement in case.requirements and not case.golden]
     results: list[Result] = []
-    with planted(fault.edits, reference) as command, Launcher(command) as launcher:
-        if every_case:
-            of_profile = [case for case in cases if case.profile == fault.profile]
-            others = [case for case in of_profile if fault.requirement not in case.requirements]
-            results = run_cases(own + others, launcher, strict).cases
-            if any(_catches(result, fault) for result in results):
-                return results
-        races = [case for case in own if case.is_race] * (_TRIES_OF_A_RACE - 1)
-        with Judge(launcher, strict) as judge:
-            for case in races if every_case else own + races:
-                results.append(judge.judge(case)[0])
-                if _catches(results[-1], fault):
-                    break
+    if every_case:
+        of_profile = [case for case in cases if case.profile == fault.profile]
+        others = [case for case in of_profile if fault.requirement not in case.requirements]
+        results = run_cases(own + others, launcher, strict).cases
+        if any(_catches(result, fault) for result in results):
+            return results
+    races = [case for case in own if case.is_race] * (_TRIES_OF_A_RACE - 1)
+    with Judge(launcher, strict) as judge:
+        for case in races if every_case else own + races:
+            results.append(judge.judge(case)[0])
+            if _catches(results[-1], fault):
+                break
     return list({result.id: result for result in results}.values())
 
 

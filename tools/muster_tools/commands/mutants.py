@@ -4,18 +4,19 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 
 import click
 import msgspec
 
-from muster_conformance.adapters.launcher import REFERENCE_ADAPTER
+from muster_conformance.adapters.launcher import REFERENCE_ADAPTER, Launcher
 from muster_conformance.catalogue.cases import is_selected, load_cases
 from muster_conformance.errors import SuiteError
 from muster_conformance.judging import verdicts
 from muster_conformance.judging.results import Result
 from muster_conformance.judging.signatures import signatures_of, write_signatures
 from muster_conformance.power.mutants import Mutant, judge_fault, mutant_of, signature_of
-from muster_conformance.power.planting import Fault, faults
+from muster_conformance.power.planting import Fault, faults, planted
 from muster_tools import options
 from muster_tools.progress import progress_bar
 
@@ -66,14 +67,28 @@ def command(
 
 def _judge_all(chosen: Sequence[Fault], every_case: bool, jobs: int) -> dict[str, list[Result]]:
     cases, results, pool = load_cases(), {}, ThreadPoolExecutor(jobs)
+    launchers: dict[str, Launcher] = {}
+    is_over = Event()
+
+    def judge(fault: Fault) -> list[Result]:
+        with planted(fault.edits, REFERENCE_ADAPTER) as adapter, Launcher(adapter) as launcher:
+            launchers[fault.id] = launcher
+            try:
+                return [] if is_over.is_set() else judge_fault(fault, cases, launcher, every_case)
+            finally:
+                del launchers[fault.id]
+
     try:
         with progress_bar(len(chosen)) as advance:
-            runs = pool.map(lambda fault: judge_fault(fault, cases, REFERENCE_ADAPTER, every_case), chosen)
-            for fault, run in zip(chosen, runs, strict=True):
+            for fault, run in zip(chosen, pool.map(judge, chosen), strict=True):
                 results[fault.id] = run
                 advance(1, fault.id)
     finally:
-        pool.shutdown(cancel_futures=True)  # an interrupt does not wait for the faults that are still queued
+        # An interrupt waits neither for the faults that are being judged, nor for those that are still queued.
+        is_over.set()
+        for launcher in list(launchers.values()):
+            launcher.interrupt()
+        pool.shutdown(cancel_futures=True)
     return results
 
 
