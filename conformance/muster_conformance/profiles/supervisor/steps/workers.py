@@ -256,7 +256,7 @@ class Send(OnWorker, kw_only=True):
 class Hear(OnWorker, kw_only=True):
     """Waits for as many messages as `expect` has, and matches all that have come since the last such step. Heartbeats
     are left out, unless it waits for some `heartbeats` too. There may be `most_heartbeats`. With `closed`, it waits
-    for the end of the stream.
+    for the end of the stream, and with `last` it then matches only the last messages.
     """
 
     expect: list[Any] = []
@@ -264,6 +264,7 @@ class Hear(OnWorker, kw_only=True):
     heartbeats: int = 0
     most_heartbeats: int | None = None
     closed: bool = False
+    last: bool = False
 
     def expected_shape(self) -> Any:
         return list[Envelope]
@@ -276,10 +277,13 @@ class Hear(OnWorker, kw_only=True):
             wire.listen()
             heard[:] = [message for message in wire.unheard if message["type"] != "heartbeat"]
             is_enough = len(heard) >= len(self.expect) and len(wire.unheard) - len(heard) >= self.heartbeats
-            return wire.is_closed or len(heard) > len(self.expect) or (is_enough and not self.closed)
+            is_too_much = len(heard) > len(self.expect) and not self.last
+            return wire.is_closed or is_too_much or (is_enough and not self.closed)
 
         eventually(scene, has_come)
         beats, wire.unheard = len(wire.unheard) - len(heard), []
+        if self.last:
+            heard = heard[-len(self.expect) :]
         for message in heard[:8]:
             scene.transcript.note(f"{worker}: from the port", message)
         scene.expect(self.expect, heard, "messages on the connection")
