@@ -67,7 +67,7 @@ def test_an_interrupt_does_not_wait_for_a_planted_fault_to_be_judged():
         def judge_until_the_adapter_ends(fault, cases, launcher, every_case):
             adapter = launcher.greet(launcher.spawn())
             os.kill(os.getpid(), SIGINT)
-            ending = os.waitid(os.P_PID, adapter.pid, os.WEXITED | os.WNOWAIT)
+            ending = os.waitid(os.P_PID, adapter.greeting.pid, os.WEXITED | os.WNOWAIT)
             print(Signals(ending.si_status).name)
 
         mutants.judge_fault = judge_until_the_adapter_ends
