@@ -71,7 +71,8 @@ def report(mutants: Sequence[Mutant], caught: set[str]) -> None:
     harmful = [mutant for mutant in mutants if mutant.id in caught or mutant.id not in labels["harmless"]]
     print(f"\n{len(mutants)} mutants, of which {len(mutants) - len(harmful)} survive and are model-labelled harmless.")
     groups = {kind: [each for each in harmful if each.kind == kind] for kind in sorted({m.kind for m in harmful})}
-    for name, group in (groups | {"all": harmful} if harmful else {}).items():
+    groups |= {"all": harmful, "no memory": [each for each in harmful if each.id not in labels["memory"]]}
+    for name, group in filter(lambda item: item[1], groups.items()):
         hits = sum(mutant.id in caught for mutant in group)
         low, high = wilson(hits, len(group))
         print(f"{name:9} {hits:3} of {len(group):3} caught, {hits / len(group):6.1%} (95%: {low:.1%} to {high:.1%})")
