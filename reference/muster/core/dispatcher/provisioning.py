@@ -68,7 +68,7 @@ def _validate(context: Context, order: Spawn, caller: str | None) -> Operation[W
         order = msgspec.structs.replace(order, brief=(yield from effects.ReadBrief(path, settings.brief_roots)))
     worker = workers.ordered(order, caller, settings)
 
-    if worker.workspace and settings.workspace_roots is not None:
+    if worker.workspace and settings.workspace_roots is not None:  # DSP-72
         is_absolute = posixpath.isabs(worker.workspace) and "\0" not in worker.workspace
         if not (is_absolute and (yield from lies_under(worker.workspace, settings.workspace_roots))):
             raise Refusal(Code.BAD_INPUT, "the workspace must be an absolute path inside workspaceRoots")
