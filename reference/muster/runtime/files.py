@@ -19,6 +19,36 @@ PLAIN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a link is not followed, a
 
 _PIECES_AT_ONCE = 1024  # IOV_MAX, on Linux and macOS
 _STEM_BYTES = 224  # leaves room for the suffix in a name of 255 bytes
+_LEADS_NOWHERE = errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG
+
+
+def exists(path: str | Path) -> bool:
+    """Raises `OSError` if it cannot tell, where `os.path.lexists` would say no (DSP-70)."""
+    return _mode_of(path) is not None
+
+
+def is_link(path: str | Path) -> bool:
+    """Raises `OSError` if it cannot tell."""
+    return stat.S_ISLNK(_mode_of(path) or 0)
+
+
+def _mode_of(path: str | Path) -> int | None:
+    try:
+        return os.lstat(path).st_mode
+    except OSError as error:
+        if error.errno not in _LEADS_NOWHERE:
+            raise
+        return None
+
+
+def resolve_links(path: str | Path) -> str:
+    """The path need not exist. Raises `OSError` if a part cannot be examined, since that may be a link (DSP-44)."""
+    try:
+        return os.path.realpath(path, strict=True)
+    except OSError as error:
+        if error.errno not in _LEADS_NOWHERE:
+            raise
+        return os.path.realpath(path)
 
 
 def read_table(path: Path, known: Table | None = None) -> Table:

@@ -1,7 +1,6 @@
 """Keeps a table between changes: in a file under its lock, or in memory."""
 
 import errno
-import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Protocol
 from muster.core import operations
 from muster.core.lock.writer import LockSettings, Writer, read_table
 from muster.core.registry.table import Table
+from muster.runtime.files import is_link, resolve_links
 from muster.runtime.lock import Disk
 from muster.runtime.processes import this_process
 
@@ -74,4 +74,4 @@ class FileStore:
         """Follows links, since every name of one table has to lead to one lock (LCK-33). No path is cut (LCK-37)."""
         if self.path.exists() and not self.path.is_file():
             raise OSError(errno.EINVAL, "a table has to be a regular file", str(self.path))
-        return Path(os.path.realpath(self.path)) if self.path.is_symlink() else self.path.absolute()
+        return Path(resolve_links(self.path)) if is_link(self.path) else self.path.absolute()

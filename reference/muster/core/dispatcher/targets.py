@@ -61,7 +61,10 @@ def check_folder(folder: str, root: str, other_logs: Iterable[str]) -> None:
 
 def lies_under(path: str, roots: Iterable[str]) -> Operation[bool]:
     """Tells whether a path is one of the roots or inside one, once all links are resolved."""
-    path, *roots = yield from ResolveLinks([path, *roots])
+    try:
+        path, *roots = yield from ResolveLinks([path, *roots])
+    except OSError:  # it may lead anywhere
+        return False
     return any(is_inside(path + "/", root) for root in roots)
 
 

@@ -1,6 +1,5 @@
 """The folder that `workerBase` names: what is where in it, and the effects on its files."""
 
-import errno
 import os
 import shutil
 import threading
@@ -16,7 +15,7 @@ from muster.core.legacy import INBOX
 from muster.core.registry.table import Table
 from muster.core.registry.wids import is_safe
 from muster.runtime.dispatcher.sidecars import Sidecars
-from muster.runtime.files import PLAIN, hide_from_git, size_of_regular
+from muster.runtime.files import PLAIN, exists, hide_from_git, resolve_links, size_of_regular
 from muster.runtime.logs import Log
 from muster.runtime.results import find_deliverables
 
@@ -42,7 +41,7 @@ class BaseFolder:
     def carry_out(self, effect: effects.Effect[Any]) -> Any:
         match effect:
             case effects.HasMarker(wid, suffix):
-                return is_safe(wid) and _exists(f"{self.results}/{wid}{suffix}")
+                return is_safe(wid) and exists(f"{self.results}/{wid}{suffix}")
             case effects.WriteMarker(wid, suffix):
                 return self.write_marker(wid, suffix)
             case effects.MakeResultsFolder():
@@ -68,9 +67,9 @@ class BaseFolder:
             case effects.ReadBrief(path, roots):
                 return self.sidecars.read_brief(path, roots)
             case effects.ResolveLinks(paths):
-                return [os.path.realpath(path) for path in paths]
+                return [resolve_links(path) for path in paths]
             case effects.RemoveFolder(path):
-                return shutil.rmtree(path) if os.path.lexists(path) else None
+                return shutil.rmtree(path) if exists(path) else None
         raise TypeError(f"{effect} is no effect on a file")
 
     def write_marker(self, wid: str, suffix: str) -> None:
@@ -95,14 +94,3 @@ class BaseFolder:
                 began = time.monotonic_ns()
                 self._listing, self._listed_at = os.listdir(self.results), began
             return self._listing
-
-
-def _exists(path: str) -> bool:
-    """Raises `OSError` if it cannot tell: a marker that is taken for missing has its receipt sent twice (DSP-70)."""
-    try:
-        os.lstat(path)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG):
-            raise
-        return False
-    return True

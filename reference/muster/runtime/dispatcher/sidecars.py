@@ -12,7 +12,7 @@ from muster.core.dispatcher.targets import is_inside
 from muster.core.dispatcher.workers import SIDECARS
 from muster.core.refusal import Code, Refusal
 from muster.core.registry.wids import is_safe
-from muster.runtime.files import PLAIN, opened, replace_file, size_of_regular
+from muster.runtime.files import PLAIN, is_link, opened, replace_file, resolve_links, size_of_regular
 
 _MAX_SIDECAR_BYTES = 256 << 20
 _NOT_THERE = errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR
@@ -51,7 +51,7 @@ class Sidecars:
         try:
             folder = self._folder_of(wid)
             os.makedirs(folder, 0o700, exist_ok=True)
-            if os.path.islink(folder):
+            if is_link(folder):
                 raise OSError(errno.ELOOP, "sidecars are not written through a link", folder)
         except OSError as error:
             return [error]
@@ -76,8 +76,8 @@ class Sidecars:
     def read_brief(self, path: str, roots: Iterable[str] | None) -> str:
         """Reads a `briefFile` (DSP-49). Every refusal reads the same, so that none tells which files exist."""
         with suppress(OSError, ValueError):
-            real = os.path.realpath(path)
-            folders = map(os.path.realpath, [str(self._workspaces)] if roots is None else roots)
+            real = resolve_links(path)
+            folders = map(resolve_links, [str(self._workspaces)] if roots is None else roots)
             if os.path.isabs(path) and any(is_inside(real + "/", folder) for folder in folders):
                 data = _read_regular(real, limit=MAX_BODY_BYTES)
                 if b"\0" not in data and (text := data.decode("utf-8-sig")).strip():
