@@ -2,11 +2,13 @@
 
 import json
 
+import msgspec
 import pytest
 
 from muster_conformance.sweeps.exploration import sweepable_cases
 from muster_conformance.sweeps.likeness import log_folder_points, unlike_points
-from muster_conformance.sweeps.points import FOLDER, LOCK, LOG, Event, Point
+from muster_conformance.sweeps.points import FOLDER, LOCK, LOG, Event, Fault, Point
+from muster_conformance.sweeps.steps import as_step
 
 
 def events_of(*points, **fields):
@@ -41,6 +43,33 @@ def test_explore_refuses_what_cannot_be_swept(muster):
         finished = muster("explore", *words)
         assert finished.returncode == 2
         assert reason in finished.stderr
+
+
+def test_a_case_on_the_real_timer_is_not_swept():
+    names = {case.id for case in sweepable_cases("dispatcher")}
+    assert "dispatcher/timer/outlives-an-unreadable-table" in names
+    assert "dispatcher/timer/real" not in names
+
+
+@pytest.mark.ports
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("engine/writing/spawn-goes-on", Fault("stall", Point("engine.turn"))),
+        ("engine/writing/spawn-goes-on", Fault("kill", Point("stat", "registry.tsv"))),
+        ("engine/evidence/not-judged/and-a-foreign-row", Fault("error", Point("open", "results", 2))),
+        ("dispatcher/timer/outlives-an-unreadable-table", Fault("stall", Point("dispatcher.sessions"))),
+        ("dispatcher/delete/allowed/recipient", Fault("lasting-error", Point("stat", "sessions/*/"))),
+        ("dispatcher/delete/spelling-of-the-root/linked-root", Fault("lasting-error", Point("stat", "sessions/*/*"))),
+    ],
+    ids=str,
+)
+def test_the_reference_is_not_blamed(muster, tmp_path, name, fault):
+    [case] = [each for each in sweepable_cases(name.partition("/")[0]) if each.id == name]
+    broken = {"id": name, "requirements": case.requirements, "needs": case.needs, "steps": [as_step(case, fault)]}
+    (tmp_path / "play.json").write_bytes(msgspec.json.encode({"format": 1, "about": "One play.", "cases": [broken]}))
+    checked = muster("check", "--strict", "--cases=play.json")
+    assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
 @pytest.mark.ports

@@ -39,7 +39,8 @@ class Pending(msgspec.Struct):
 class Conversation:
     """It begins with one adapter, `MAIN`, which the judge has lent. `while_waiting` is work for idle moments.
 
-    `sent` has every request, in order. A sweep replaces `wait_for_bytes`, to act while the case waits for the port.
+    `sent` has every request, in order. A sweep replaces `wait_for_bytes`, to act while the case waits for the port,
+    and `on_settled`, to act each time that every adapter has answered `settle`.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Conversation:
         self.sent: list[Pending] = []
         self.callbacks = Callbacks(transcript, observer, respond, self.kill)
         self.wait_for_bytes: Callable[[list[Adapter], float], bool] = wait_for_any
+        self.on_settled: Callable[[], None] = lambda: None
         self._lent = [lent]
         self.greeting = greeting
         self._variables = variables
@@ -169,6 +171,7 @@ class Conversation:
             for name, adapter in list(self.adapters.items()):  # a sweep may add one meanwhile
                 if adapter.is_running:
                     self.finish(self.begin("settle", on=name))
+            self.on_settled()
             if answered == self.callbacks.answered:
                 return
         raise Mismatch("the port never comes to rest: it makes one callback after another")

@@ -36,6 +36,11 @@ def standing(row: Row | None) -> str:
     return f"{row.status} ({' '.join(words)})" if words else str(row.status)
 
 
+def comparable_rows(table: Table) -> list[Row]:
+    """A row is matched with another table's by its wid, which says nothing where the wid has several rows (REG-37)."""
+    return [row for row in table.rows if row.wid not in table.repeated_wids]
+
+
 def unlike_rows(control: Table, seen: Table) -> Iterator[str]:
     """Says of each row that differs how it does."""
     for wid in dict.fromkeys(row.wid for row in (*control.rows, *seen.rows)):
@@ -61,7 +66,7 @@ def differences(control: Outcome, seen: Outcome) -> Iterator[str]:
 
 def wrong_moves(control: Outcome, seen: Outcome) -> Iterator[str]:
     """For a round that could not get some evidence. It may leave a row, but may not decide otherwise about it."""
-    for row in seen.after.rows:
+    for row in comparable_rows(seen.after):
         before, usual = seen.before.find(row.wid), control.after.find(row.wid)
         if not (before and usual) or _move(row) in (_move(before), _move(usual)):
             continue

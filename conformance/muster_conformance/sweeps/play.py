@@ -149,6 +149,7 @@ class Play:
         if self._injector:
             self._injector.callbacks = scene.callbacks
             scene.port.wait_for_bytes = self._wait
+            scene.port.on_settled = self._end_stalled_callback
         if self.case.table is not None:
             scene.folder.write(TABLE, self.case.table)
 
@@ -246,6 +247,11 @@ class Play:
                 self._count_quiet_tick()
             self._move_on()
         return True
+
+    def _end_stalled_callback(self) -> None:
+        """`settle` does not wait for a callback's answer, but the steps after it count on that answer (ENG-76)."""
+        if self.fault and self._trouble == "stall" and self.fault.at.is_callback and self._has_struck():
+            self._lift()
 
     def _count_quiet_tick(self) -> None:
         first, second = self._rig.first, self._rig.second
@@ -356,6 +362,8 @@ class Play:
         usual = self._usual.get(self._struck_step) if self._struck_step in self.outcomes else None
         self._judge(self._subject.conclude(self.fault, None if self._is_off_script else usual))
         observer.check()
+        if self._trouble == "kill" and self._last_step is not None:  # the case may be in a second process's way, too
+            self._start_second()
 
     def _end_requests(self) -> None:
         """Lifts the fault, answers every callback, and waits for every reply."""

@@ -18,7 +18,8 @@ SECOND = "second"
 # A requirement, and a sentence that says how it is broken.
 Broken = tuple[str, str]
 
-_OWN_PROCESSES = {"start", "kill", "leaks"}
+_OWN_PROCESSES = {"start", "kill", "pause", "leaks"}
+_REAL_TIME = {"linger", "wall-clock"}
 
 
 class Subject:
@@ -45,7 +46,7 @@ class Subject:
         """A case that starts, pauses or kills processes by itself, or depends on real time, cannot be swept."""
         names, text = {step.do for step in case.program}, json.dumps(case.steps)
         is_own_business = any(name in _OWN_PROCESSES or name.endswith((".sweep", ".break")) for name in names)
-        is_timed = any(f'"{name}"' in text for name in cls.timeouts)
+        is_timed = bool(names & _REAL_TIME) or any(f'"{name}"' in text for name in cls.timeouts)
         return not (is_own_business or is_timed or names & cls.unfit or '"then": "kill"' in text)
 
     def sight(self) -> Sight:

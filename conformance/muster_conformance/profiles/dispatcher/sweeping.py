@@ -21,7 +21,7 @@ class ProfileSubject(TableSubject):
     troubles = "error", "lasting-error", "outage", "stall", "round", "stop", "kill", "rival"
     on_errors, on_waits = "DSP-70", "DSP-71"
     unfit = {"lock.hold", "lock.linger", "lock.confine", "dispatcher.fifo", "dispatcher.http"}
-    timeouts = "timeoutMs", "hostTimeoutMs", "workerBase"
+    timeouts = "timeoutMs", "hostTimeoutMs", "workerBase", "real_timer"
 
     def open_second(self) -> None:
         port, opening = self.scene.port, self.sent("dispatcher.open")[-1].args
@@ -81,7 +81,7 @@ def _is_of_one_worker(point: Point) -> bool:
 
 
 def _left_provisioning(control: Outcome, seen: Outcome) -> Iterator[str]:
-    for row in seen.after.rows:
+    for row in outcomes.comparable_rows(seen.after):
         others = seen.before.find(row.wid), control.after.find(row.wid)
         if row.status == Status.PROVISIONING and not any(other and other.status == row.status for other in others):
             yield f"{row.wid} stays PROVISIONING, though nothing is at work on it and the table can be written"

@@ -84,7 +84,8 @@ class ProfileSubject(TableSubject):
         if fault.trouble in ("error", "lasting-error") and not fault.at.is_callback:
             self.do("engine.tick")
             self.scene.port.settle()
-            rows = [(row, self.scene.folder.table().find(row.wid)) for row in control.after.rows]
+            table = self.scene.folder.table()
+            rows = [(row, table.find(row.wid)) for row in outcomes.comparable_rows(control.after)]
             for usual, row in rows if not fault.at.is_on_table else ():
                 if row and is_terminal(usual.status) and not is_terminal(row.status):
                     yield "ENG-54", f"the next round leaves {row.wid} {row.status}, and should make it {usual.status}"
@@ -95,7 +96,7 @@ class ProfileSubject(TableSubject):
 
     def _other_verdicts(self, control: Outcome) -> Iterator[str]:
         table = self.scene.folder.table()
-        for usual in control.after.rows:
+        for usual in outcomes.comparable_rows(control.after):
             row = table.find(usual.wid)
             if row is None or (is_terminal(usual.status) and row.status != usual.status):
                 yield f"{usual.wid} ends {outcomes.standing(row)}, and with no trouble {usual.status}"
