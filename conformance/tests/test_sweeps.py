@@ -57,6 +57,7 @@ def test_a_case_on_the_real_timer_is_not_swept():
     [
         ("engine/writing/spawn-goes-on", Fault("stall", Point("engine.turn"))),
         ("engine/writing/spawn-goes-on", Fault("kill", Point("stat", "registry.tsv"))),
+        ("engine/spawn/taken-since-start", Fault("outage", Point("stat", "registry.tsv"))),
         ("engine/evidence/not-judged/and-a-foreign-row", Fault("error", Point("open", "results", 2))),
         ("dispatcher/timer/outlives-an-unreadable-table", Fault("stall", Point("dispatcher.sessions"))),
         ("dispatcher/delete/allowed/recipient", Fault("lasting-error", Point("stat", "sessions/*/"))),
@@ -104,3 +105,12 @@ def test_explore_saves_a_finding_that_fails_until_the_port_is_mended(muster, tmp
 
     assert muster("check", "--cases=muster-findings", "-k", finding["id"], *faulty).returncode == 1
     assert muster("check", "--cases=muster-findings", "-k", finding["id"]).returncode == 0
+
+
+@pytest.mark.ports
+def test_a_sweep_goes_past_a_case_whose_table_cannot_be_read(muster, tmp_path):
+    step = {"do": "lock.sweep", "cases": ["lock/replace/link-loop", "lock/replace/mode/600"], "troubles": ["kill"]}
+    sweep = {"id": "lock/sweep/loop", "requirements": ["LCK-40"], "steps": [step]}
+    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "about": "One sweep.", "cases": [sweep]}))
+    checked = muster("check", "--strict", "--cases=sweep.json")
+    assert checked.returncode == 0, checked.stdout + checked.stderr

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from muster.core.invariants import promises
+from muster.core.registry.table import Table
 from muster_conformance.adapters.adapter import Adapter, wait_for_any
 from muster_conformance.catalogue.cases import Case
 from muster_conformance.catalogue.requirements import is_advisory
@@ -22,6 +23,7 @@ from muster_conformance.errors import (
     Breached,
     CaseEnded,
     Mismatch,
+    NotApplicable,
     PortError,
     Skip,
     SuiteError,
@@ -181,7 +183,7 @@ class Play:
 
     def _run_step(self, number: int, step: Step) -> None:
         scene, port = self._scene, self._scene.port
-        before, requests, calls = scene.folder.table(), len(port.sent), len(scene.callbacks.calls)
+        before, requests, calls = self._table(), len(port.sent), len(scene.callbacks.calls)
         was_alone = not self._subject.is_awaiting_reply()
         if not self._injector:
             self._recorder.begin_step(number, _name_of(self.case.steps[number]))
@@ -195,7 +197,7 @@ class Play:
         path = scene.variables["path"]
         mode = os.stat(path).st_mode if os.path.exists(path) else None
         callbacks = Counter(call.op for call in scene.callbacks.calls[calls:])
-        self.outcomes[number] = seen = Outcome(before, scene.folder.table(), mode, replies, callbacks)
+        self.outcomes[number] = seen = Outcome(before, self._table(), mode, replies, callbacks)
         if self.fault and number == self._struck_step and number in self._usual and not self._is_off_script:
             if self._trouble == "stall":
                 self._judge(self._subject.after_wait(self._usual[number], seen))
@@ -203,6 +205,14 @@ class Play:
                 is_for_log = self._trouble == "error" and self.fault.at in log_folder_points(self._usual_events)
                 fault = Fault("error", Point("mkdir", LOG)) if is_for_log else self.fault
                 self._judge(self._subject.after_error(fault, self._usual[number], seen))
+
+    def _table(self) -> Table:
+        try:
+            return self._scene.folder.table()
+        except OSError as error:
+            if self._has_struck():
+                raise PortError(f"the table can no longer be read: {error.strerror}") from None
+            raise NotApplicable("the case makes the table unreadable, so no play of it can be judged") from None
 
     def _try(self, step: Step) -> None:
         try:

@@ -12,7 +12,7 @@ from muster.core.edits import is_terminal
 from muster.core.invariants import promises
 from muster.core.invariants.changes import Change
 from muster.core.invariants.promises import TERMINAL, Acknowledgement, Receipt
-from muster.core.registry.ownership import Process, own_rows
+from muster.core.registry.ownership import Process, is_own, own_rows
 from muster.core.registry.row import Row, Status
 from muster_conformance.adapters.adapter import Adapter
 from muster_conformance.adapters.protocol import Call
@@ -151,8 +151,11 @@ class ProfileWitness(Witness):
         self._verdicts_acknowledged(exchange, [wid for wid in ours if wid not in table.repeated_wids])
         if not (observer.may_be_unsaved(exchange.sent_at) or observer.other_processes):
             for receipt in engine.receipts_of_unsaved:
-                if receipt.wid not in self._edited:
-                    observer.report(promises.untrue_receipt(receipt, observer.table.find(receipt.wid)))
+                row = observer.table.find(receipt.wid)
+                # ENG-40: where the spawn was not saved and another process has the wid, that process's row stays.
+                is_anothers = receipt.wid in self._unreliable and row and not is_own(row, engine.me)
+                if not (receipt.wid in self._edited or is_anothers):
+                    observer.report(promises.untrue_receipt(receipt, row))
 
     # INV-4
 
