@@ -45,10 +45,10 @@ def test_explore_refuses_what_cannot_be_swept(muster):
         assert reason in finished.stderr
 
 
-def test_a_case_on_the_real_timer_is_not_swept():
+def test_a_case_that_needs_the_real_timer_or_another_pid_is_not_swept():
     names = {case.id for case in sweepable_cases("dispatcher")}
     assert "dispatcher/timer/outlives-an-unreadable-table" in names
-    assert "dispatcher/timer/real" not in names
+    assert not names & {"dispatcher/timer/real", "dispatcher/foreign/left-alone/really-alive"}
 
 
 @pytest.mark.ports
@@ -60,6 +60,8 @@ def test_a_case_on_the_real_timer_is_not_swept():
         ("engine/spawn/taken-since-start", Fault("outage", Point("stat", "registry.tsv"))),
         ("engine/evidence/not-judged/and-a-foreign-row", Fault("error", Point("open", "results", 2))),
         ("dispatcher/timer/outlives-an-unreadable-table", Fault("stall", Point("dispatcher.sessions"))),
+        ("dispatcher/timer/outlives-an-unreadable-table", Fault("error", Point("dispatcher.prompt"))),
+        ("dispatcher/debts/none-unless-due", None),
         ("dispatcher/delete/allowed/recipient", Fault("lasting-error", Point("stat", "sessions/*/"))),
         ("dispatcher/delete/spelling-of-the-root/linked-root", Fault("lasting-error", Point("stat", "sessions/*/*"))),
     ],

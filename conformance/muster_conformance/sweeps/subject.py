@@ -47,7 +47,8 @@ class Subject:
         names, text = {step.do for step in case.program}, json.dumps(case.steps)
         is_own_business = any(name in _OWN_PROCESSES or name.endswith((".sweep", ".break")) for name in names)
         is_timed = bool(names & _REAL_TIME) or any(f'"{name}"' in text for name in cls.timeouts)
-        return not (is_own_business or is_timed or names & cls.unfit or '"then": "kill"' in text)
+        needs_other_pid = "pid" in case.needs and "${main.pid}" in text  # in a sweep, a port acts as its real one
+        return not (is_own_business or is_timed or needs_other_pid or names & cls.unfit or '"then": "kill"' in text)
 
     def sight(self) -> Sight:
         return Sight(self.scene.variables["dir"])

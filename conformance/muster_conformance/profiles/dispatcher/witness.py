@@ -25,6 +25,7 @@ from muster_conformance.profiles.dispatcher.host import Host
 from muster_conformance.profiles.dispatcher.messages import BOSS
 from muster_conformance.scenes.scene import Scene
 from muster_conformance.scenes.witness import Exchange, Witness
+from muster_conformance.steps.polling import eventually
 
 _RECEIPT = re.compile(r"WORKER_(\S+?)_AUTO_(DONE|FAILED)")
 _STARTED = Status.RUNNING, *TERMINAL
@@ -314,13 +315,31 @@ class ProfileWitness(Witness):
             port.request("dispatcher.configure", {"settings": _HASTE}, name)
             for _ in range(_LAST_ROUNDS):
                 self._run_round(name, dispatcher)
+            if self._is_timed(dispatcher) and self._unended(dispatcher):
+                self._outwait_round(name, dispatcher)
         for dispatcher in self._dispatchers.values():
-            for row in self._observer.table.rows:
-                if not is_terminal(row.status) and self._must_end(dispatcher, row):
-                    self._observer.report(promises.missing_verdict(before.find(row.wid), row))
+            for row in self._unended(dispatcher):
+                self._observer.report(promises.missing_verdict(before.find(row.wid), row))
+
+    def _unended(self, dispatcher: _Dispatcher) -> list[Row]:
+        rows = self._observer.table.rows
+        return [row for row in rows if not is_terminal(row.status) and self._must_end(dispatcher, row)]
+
+    def _is_timed(self, dispatcher: _Dispatcher) -> bool:
+        return bool(dispatcher.watch.get("enabled")) and self._declares("dispatcher-timer")
+
+    def _outwait_round(self, name: str, dispatcher: _Dispatcher) -> None:
+        """A timer's round may be pausing in real time between two tries of a receipt, which holds up the next."""
+
+        def has_caught_up() -> bool:
+            self._run_round(name, dispatcher)
+            return not self._unended(dispatcher)
+
+        with self._scene.transcript.paused():
+            eventually(self._scene, has_caught_up)
 
     def _run_round(self, name: str, dispatcher: _Dispatcher) -> None:
-        port, is_timed = self._scene.port, dispatcher.watch.get("enabled") and self._declares("dispatcher-timer")
+        port, is_timed = self._scene.port, self._is_timed(dispatcher)
         if is_timed:  # it is the port's own timer that has to have outlived the trouble (DSP-53)
             port.request("dispatcher.advance", {"ms": max(1000, dispatcher.watch.get("intervalMs", 30_000))}, name)
         elif self._declares("clock"):

@@ -65,8 +65,16 @@ def misfits(before: Row | None, after: Row, applies: Callable[[TokenRule], bool]
         is_kept = before is not None and old.get(rule.key) == new.get(rule.key)
         if before and is_kept and (before.status == after.status or _misfit(rule, before.status, old)):
             continue
+        if before and _carries_on_a_misfit(rule.key, before, after):
+            continue
         broken = rule.requirement if rule.advisory else "INV-3"
         yield Breach(broken, after.wid, f"{after.wid} {problem}", before, after)
+
+
+def _carries_on_a_misfit(key: str, before: Row, after: Row) -> bool:
+    """A port does what is `pending` in any terminal row (DSP-37), even where that should not have been there."""
+    is_done = before.get(key) == "pending" and before.status == after.status
+    return is_done and any(_misfit(rule, before.status, before.tokens) for rule in token_rules() if rule.key == key)
 
 
 def _misfit(rule: TokenRule, status: str, tokens: dict[str, str]) -> str | None:
