@@ -115,10 +115,11 @@ def test_wait_follow_and_retry_tell_the_verdict_by_their_exit_status(serve, run)
     ]
 
 
-def test_an_unknown_wid_is_an_error_everywhere_and_changes_nothing(serve, run):
+def test_an_unknown_wid_is_an_error_everywhere_and_changes_nothing(serve, run, eventually):
     server = serve("--", "cat")
     run("spawn", "W1", "work")
     run("wait", "W1")
+    eventually(lambda: not server.row("W1").get("notify"))  # the receipt is noted in a later write (DSP-37)
     before = (server.base / "registry.tsv").read_bytes()
     more = {"send": ["text"], "approve": ["id"], "reject": ["id"], "wait": ["W1"], "delete": ["W1"]}
     for name in command.commands.keys() - {"spawn", "list"}:
