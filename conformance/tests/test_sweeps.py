@@ -2,9 +2,9 @@
 
 import json
 
-import msgspec
 import pytest
 
+from muster_conformance.catalogue.cases import Case, Fixture, write_fixture
 from muster_conformance.sweeps.exploration import sweepable_cases
 from muster_conformance.sweeps.likeness import log_folder_points, unlike_points
 from muster_conformance.sweeps.points import FOLDER, LOCK, LOG, Event, Fault, Point
@@ -69,8 +69,8 @@ def test_a_case_that_needs_the_real_timer_or_another_pid_is_not_swept():
 )
 def test_the_reference_is_not_blamed(muster, tmp_path, name, fault):
     [case] = [each for each in sweepable_cases(name.partition("/")[0]) if each.id == name]
-    broken = {"id": name, "requirements": case.requirements, "needs": case.needs, "steps": [as_step(case, fault)]}
-    (tmp_path / "play.json").write_bytes(msgspec.json.encode({"format": 1, "about": "One play.", "cases": [broken]}))
+    broken = Case(id=name, requirements=case.requirements, needs=case.needs, steps=[as_step(case, fault)])
+    write_fixture(tmp_path / "play.json", Fixture(format=1, about="One play.", cases=[broken]))
     checked = muster("check", "--strict", "--cases=play.json")
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
@@ -112,7 +112,7 @@ def test_explore_saves_a_finding_that_fails_until_the_port_is_mended(muster, tmp
 @pytest.mark.ports
 def test_a_sweep_goes_past_a_case_whose_table_cannot_be_read(muster, tmp_path):
     step = {"do": "lock.sweep", "cases": ["lock/replace/link-loop", "lock/replace/mode/600"], "troubles": ["kill"]}
-    sweep = {"id": "lock/sweep/loop", "requirements": ["LCK-40"], "steps": [step]}
-    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "about": "One sweep.", "cases": [sweep]}))
+    sweep = Case(id="lock/sweep/loop", requirements=["LCK-40"], steps=[step])
+    write_fixture(tmp_path / "sweep.json", Fixture(format=1, about="One sweep.", cases=[sweep]))
     checked = muster("check", "--strict", "--cases=sweep.json")
     assert checked.returncode == 0, checked.stdout + checked.stderr

@@ -19,7 +19,7 @@ SECOND = "second"
 Broken = tuple[str, str]
 
 _OWN_PROCESSES = {"start", "kill", "pause", "leaks"}
-_REAL_TIME = {"linger", "wall-clock"}
+_REAL_TIME = {"linger", "lock.linger", "wall-clock"}
 
 
 class Subject:

@@ -20,7 +20,7 @@ _FINISHING = {"dispatcher.patrol", "dispatcher.spawn_worker", "dispatcher.delete
 class ProfileSubject(TableSubject):
     troubles = "error", "lasting-error", "outage", "stall", "round", "stop", "kill", "rival"
     on_errors, on_waits = "DSP-70", "DSP-71"
-    unfit = {"lock.hold", "lock.linger", "lock.confine", "dispatcher.fifo", "dispatcher.http"}
+    unfit = {"lock.hold", "lock.confine", "dispatcher.fifo", "dispatcher.http"}
     timeouts = "timeoutMs", "hostTimeoutMs", "workerBase", "real_timer"
 
     def open_second(self) -> None:

@@ -22,7 +22,7 @@ _LAST_TRIES = {"engine.shutdown", "engine.release"}  # ENG-40: nothing need be s
 class ProfileSubject(TableSubject):
     troubles = "error", "lasting-error", "outage", "stall", "round", "stop", "kill", "rival"
     on_errors, on_waits = "ENG-75", "ENG-76"
-    unfit = {"lock.hold", "lock.linger", "lock.confine", "engine.recv", "engine.watch"}
+    unfit = {"lock.hold", "lock.confine", "engine.recv", "engine.watch"}
     timeouts = ("lock_timeout_ms",)
 
     def open_second(self) -> None:
@@ -70,8 +70,8 @@ class ProfileSubject(TableSubject):
         self.scene.port.settle()
         table, results = self.scene.folder.table(), self.scene.folder.path("results")
         if not results.exists() or all(path.is_file() and not path.is_symlink() for path in results.glob("*")):
-            for row in table.rows:
-                if self._was_the_firsts(row) and row.wid not in table.repeated_wids and not results.is_file():
+            for row in outcomes.comparable_rows(table):
+                if self._was_the_firsts(row) and not results.is_file():
                     yield "INV-9", f"{row.wid} is still RUNNING, though another process has recovered the table"
 
     def _was_the_firsts(self, row: Row) -> bool:
@@ -84,9 +84,11 @@ class ProfileSubject(TableSubject):
         if fault.trouble in ("error", "lasting-error") and not fault.at.is_callback:
             self.do("engine.tick")
             self.scene.port.settle()
+            if fault.at.is_on_table:
+                return
             table = self.scene.folder.table()
-            rows = [(row, table.find(row.wid)) for row in outcomes.comparable_rows(control.after)]
-            for usual, row in rows if not fault.at.is_on_table else ():
+            for usual in outcomes.comparable_rows(control.after):
+                row = table.find(usual.wid)
                 if row and is_terminal(usual.status) and not is_terminal(row.status):
                     yield "ENG-54", f"the next round leaves {row.wid} {row.status}, and should make it {usual.status}"
 

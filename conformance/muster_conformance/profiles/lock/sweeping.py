@@ -18,8 +18,7 @@ class ProfileSubject(TableSubject):
     troubles = "error", "lasting-error", "outage", "stall", "kill"
     on_errors = on_waits = "LCK-40"
     unfit = {
-        f"lock.{name}"
-        for name in ("begin", "confine", "linger", "race", "replay", "search", "shift", "trace", "acl", "chown")
+        f"lock.{name}" for name in ("begin", "confine", "race", "replay", "search", "shift", "trace", "acl", "chown")
     }
 
     @classmethod

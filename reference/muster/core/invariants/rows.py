@@ -73,8 +73,9 @@ def misfits(before: Row | None, after: Row, applies: Callable[[TokenRule], bool]
 
 def _carries_on_a_misfit(key: str, before: Row, after: Row) -> bool:
     """A port does what is `pending` in any terminal row (DSP-37), even where that should not have been there."""
-    is_done = before.get(key) == "pending" and before.status == after.status
-    return is_done and any(_misfit(rule, before.status, before.tokens) for rule in token_rules() if rule.key == key)
+    if before.get(key) != "pending" or before.status != after.status:
+        return False
+    return any(_misfit(rule, before.status, before.tokens) for rule in token_rules() if rule.key == key)
 
 
 def _misfit(rule: TokenRule, status: str, tokens: dict[str, str]) -> str | None:
